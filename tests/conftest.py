@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from agentflow import ModelError
 from agentflow.stores import FileStore, MemoryStore, SQLiteStore
 from providers import LocalChatClient
+from tests.models import loaded_or_skip
 from tests.services import Postgres, Temporal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -38,14 +38,7 @@ def store(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def embedded():
-    client = LocalChatClient()
-    try:
-        client.load()
-    except ModelError as error:
-        if os.getenv("CI"):
-            raise
-        pytest.skip(str(error))
-    return client
+    return loaded_or_skip(LocalChatClient())
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 NOTEBOOKS = sorted(Path(__file__).parent.parent.glob("notebooks/*.ipynb"))
+MODELS = {"embedded": "load_client("}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -37,7 +38,11 @@ def test_it_was_saved_from_one_whole_run_that_names_its_model(path):
 @pytest.mark.real_model
 @pytest.mark.timeout(1200)
 @each_notebook
-def test_it_runs_on_the_embedded_model(path):
+def test_it_runs_on_the_embedded_model(path, request):
+    source = path.read_text(encoding="utf-8")
+    for fixture, sign in MODELS.items():
+        if sign in source:
+            request.getfixturevalue(fixture)  # which skips if the hub doesn't serve it
     check(executed(path))
 
 

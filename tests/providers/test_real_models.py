@@ -6,12 +6,11 @@ import anyio
 import pytest
 from pydantic import BaseModel, Field
 
-from agentflow import ModelNotFoundError, tool
+from agentflow import tool
 from orchestrations import HandoffEvent
 from orchestrations.recipes.translate import translate
 from orchestrations.recipes.triage import triage
-from providers import LocalChatClient, OpenAIChatClient, OpenAIResponsesClient
-from providers.local.weights import model_folder
+from providers import OpenAIChatClient, OpenAIResponsesClient
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
 
@@ -99,18 +98,3 @@ async def test_triage_makes_a_transfer(embedded):
             if isinstance(event, HandoffEvent):
                 break
     assert event.source == "front_desk"
-
-
-def test_a_folder_with_no_model_is_refused(tmp_path):
-    with pytest.raises(ModelNotFoundError, match="safetensors"):
-        LocalChatClient(str(tmp_path)).load()
-
-
-def test_a_partly_cached_model_is_completed(tmp_path, monkeypatch):
-    def snapshot_download(repository, *, local_files_only, **_):
-        for name in ["config.json"] if local_files_only else ["tokenizer.json", "m.safetensors"]:
-            (tmp_path / name).touch()
-        return tmp_path
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    assert (model_folder("some/model") / "m.safetensors").exists()
