@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Self, overload
 
 from agentflow.errors import WorkflowBuildError
-from agentflow.graph.bindings import Bindings, Factory
+from agentflow.graph.bindings import Binding, Bindings, Factory
 from agentflow.graph.edges import (
     Bindable,
     Case,
@@ -18,9 +18,11 @@ from agentflow.graph.edges import (
     Selector,
 )
 from agentflow.graph.executor import Executor
+from agentflow.graph.map_node import MapNode, MapOptions
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.topology import Join
 from agentflow.graph.validation import validate
+from agentflow.runtime.maps import run_map
 from agentflow.workflow import Workflow
 
 
@@ -33,6 +35,7 @@ class WorkflowBuilder:
         self._start = self._bindings.mention(start_executor)
         self._groups: defaultdict[str, list[EdgeGroup]] = defaultdict(list)
         self._joins: list[Join] = []
+        self._maps: dict[str, MapOptions] = {}  # by body
         self._final: set[str] = set()
         self._intermediate: set[str] = set()
 
@@ -85,6 +88,26 @@ class WorkflowBuilder:
         self._joins.append(Join(tuple(source_ids), target_id, skip_dead_branches))
         return self._add(*(EdgeGroup((Edge(s, target_id, join=index),)) for s in source_ids))
 
+    def add_map(
+        self,
+        split: NodeLike,
+        body: NodeLike,
+        collect: NodeLike,
+        concurrency: int = 8,
+        skip_failed: bool = False,
+    ) -> Self:
+        """Take each item of a list from `split` through its own `body`, `concurrency` at a time.
+
+        `collect` gets the results as one list, in the items' order. With `skip_failed`, an item
+        that fails is left out, with a warning.
+        """
+        if type(concurrency) is not int or concurrency < 1:
+            raise WorkflowBuildError(f"add_map needs a concurrency >= 1, not {concurrency!r}.")
+        self.add_chain([split, body, collect])
+        collect_id = self._bindings.id_of(collect)
+        self._maps[self._bindings.id_of(body)] = MapOptions(collect_id, concurrency, skip_failed)
+        return self
+
     @overload
     def bind_executor(self, node: Executor | Bindable, /) -> Self: ...
     @overload
@@ -116,6 +139,10 @@ class WorkflowBuilder:
         """Check the graph and freeze it. Raises `WorkflowBuildError`."""
         bindings = self._bindings.resolve()
         self._check_output_nodes(set(bindings))
+        self._check_map_bodies()
+        for id, options in self._maps.items():
+            collect = bindings[options.collect_id].executor
+            bindings[id] = Binding(MapNode(id, bindings[id], collect, options, run_map))
         nodes = {
             id: Node(id, bound.executor, bound.factory, self._groups[id], self._output_role(id))
             for id, bound in bindings.items()
@@ -157,6 +184,16 @@ class WorkflowBuilder:
             raise WorkflowBuildError(
                 f"{min(both)!r} is named as both a final and an intermediate output. Choose one."
             )
+
+    def _check_map_bodies(self) -> None:
+        for id in self._maps:
+            edges = (e for groups in self._groups.values() for group in groups for e in group.edges)
+            ends = sum((edge.source == id) + (edge.target == id) for edge in edges)
+            if ends != 2 or id == self._start:
+                raise WorkflowBuildError(
+                    f"{id!r} is the body of a map, so it can have no other place in the graph. "
+                    "For that, use another node with an id of its own."
+                )
 
     def _output_role(self, node_id: str) -> OutputRole:
         if node_id in self._final:

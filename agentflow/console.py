@@ -13,7 +13,8 @@ __all__ = ["print_stream"]
 async def print_stream(run: AsyncIterable[WorkflowEvent], *, file: TextIO | None = None) -> None:
     """Read a stream to its end, printing tokens as they come under each speaker's name.
 
-    Of agents that speak at once, one is shown live and each of the others follows whole.
+    Of agents that speak at once, one is shown live and each of the others follows whole. A map
+    of two or more items is shown as a progress bar.
     """
     with SpeakerPrinter(file or sys.stdout) as printer:
         async for event in run:

@@ -94,6 +94,15 @@ class ExecutorFailedEvent(ExecutorEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class MapProgressEvent(ExecutorEvent):
+    """A map has begun, or one of its `total` items has ended. The counts hold across resumes."""
+
+    done: int
+    failed: int
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
 class SuperStepEvent(WorkflowEvent):
     """The base of the events about a step. Steps count from 0."""
 

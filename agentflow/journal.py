@@ -59,6 +59,26 @@ class Journal:
     warnings: list[str] = field(default_factory=list)
     unanswered: dict[Place, Question] = field(default_factory=dict)
     excused: list[BaseException] = field(default_factory=list)  # errors that blame no reply
+    # The keys of `records` and `reached` as a tree, so that a map's item needn't search them all.
+    _children: dict[str, set[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for key in self.records:
+            self._index(key)
+
+    def reach(self, key: str) -> None:
+        self.reached.add(key)
+        self._index(key)
+
+    def drop_under(self, key: str) -> list[str]:
+        """Drop the records of the places inside that of `key`, and give their keys."""
+        inside = sorted(self._children.pop(key, ()))
+        for each in inside:
+            inside += sorted(self._children.pop(each, ()))
+        dropped = [each for each in inside if each in self.records]
+        for each in dropped:
+            self.put(each, ABSENT)
+        return dropped
 
     def put(self, key: str, value: object) -> None:
         """ABSENT drops the record."""
@@ -77,6 +97,14 @@ class Journal:
     def skipped_a_once(self) -> bool:
         keys = self.records.keys() - self.reached
         return any(key.rpartition("/")[2].startswith(f"{ONCE}-") for key in keys)
+
+    def _index(self, key: str) -> None:
+        while parent := key.rpartition("/")[0]:
+            siblings = self._children.setdefault(parent, set())
+            if key in siblings:
+                return
+            siblings.add(key)
+            key = parent
 
 
 class Place:
@@ -130,7 +158,7 @@ class Place:
 
     async def __aenter__(self) -> Self:
         self.task = current_task()
-        self.root.journal.reached.add(self.key)
+        self.root.journal.reach(self.key)
         self._earlier_replies = set(self.root.last_replies)
         self._parent._running += 1
         self._previous = entered_place.set(self)
@@ -161,10 +189,8 @@ class Place:
     async def record(self, value: object, *, is_reply: bool = False) -> None:
         journal = self.root.journal
         journal.put(self.key, value)
-        if self.has_children:  # nothing will look inside this call again
-            for key in [key for key in journal.records if key.startswith(f"{self.key}/")]:
-                journal.put(key, ABSENT)
-                self.root.last_replies.discard(key)
+        # Nothing will look inside this call again.
+        self.root.last_replies.difference_update(journal.drop_under(self.key))
         self._note_done(is_reply)
         await journal.save()
 

@@ -12,12 +12,14 @@ from agentflow.events import (
     AgentResponseDiscardedEvent,
     AgentResponseEvent,
     AgentResponseUpdateEvent,
+    MapProgressEvent,
     SuperStepCompletedEvent,
     ToolCallEvent,
     WorkflowErrorEvent,
     WorkflowEvent,
 )
 from agentflow.messages.response import AgentResponseUpdate
+from agentflow.progress import MapProgress, is_over, progress_bar
 from agentflow.support.ids import new_id
 from agentflow.support.terminal import one_line, printable
 
@@ -52,17 +54,29 @@ class SpeakerPrinter:
         self._speeches: dict[str, _Speech] = {}
         self._has_printed = False
         self._line_is_open = False
+        self._maps = MapProgress()
+        self._bar_is_shown = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._end_speeches(None)
+        if self._bar_is_shown:  # it stays, to say how far the map got
+            self._bar_is_shown = False
+            self._write("\n")
+
+    def hides(self, event: WorkflowEvent) -> bool:
+        """Whether it comes from an item of a map that a progress bar stands for."""
+        return self._maps.hides(str(getattr(event, "executor_id", "")))
 
     def show(self, event: WorkflowEvent) -> None:
         match event:
             case AgentResponseUpdateEvent(executor_id=node_id, update=update):
-                self._add(node_id, update)
+                if not self._maps.hides(node_id):
+                    self._add(node_id, update)
+            case MapProgressEvent() if self._maps.follows(event):
+                self._show_progress(event)
             case AgentResponseEvent(response=response):
                 self._end_speeches(response.id)
             case AgentResponseDiscardedEvent(message_id=message_id):
@@ -87,9 +101,29 @@ class SpeakerPrinter:
     def end_line_if_on_terminal(self) -> None:
         """Make room for a line on stderr, which a terminal shows among ours."""
         if self._file.isatty():
+            self._erase_bar()
             self._end_line()
             for speech in self._speeches.values():
                 speech.shown = None if speech.has_heading else speech.shown
+
+    def _show_progress(self, event: MapProgressEvent) -> None:
+        """A terminal's bar is redrawn in place. Elsewhere each tenth gets a line."""
+        is_new_stage, bar = self._maps.advance(event), progress_bar(event)
+        if self._speeches:  # an agent beside the map has the floor
+            if is_over(event):
+                self.aside(bar)
+        elif self._can_erase and not is_over(event):
+            has_printed = self._has_printed
+            self._write(bar[: self._console.width - 1])
+            self._bar_is_shown, self._has_printed, self._line_is_open = True, has_printed, False
+        elif is_new_stage:
+            self._write(f"{bar}\n")
+
+    def _erase_bar(self) -> None:
+        if self._bar_is_shown:
+            self._bar_is_shown = False
+            self._file.write("\r\x1b[K")
+            self._file.flush()
 
     def _end_line(self) -> None:
         if self._line_is_open:
@@ -157,6 +191,7 @@ class SpeakerPrinter:
 
     def _write(self, text: str) -> None:
         if text:
+            self._erase_bar()
             self._file.write(text.encode(self._encoding, "backslashreplace").decode(self._encoding))
             self._file.flush()
             self._has_printed, self._line_is_open = True, not text.endswith("\n")

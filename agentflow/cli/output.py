@@ -73,7 +73,7 @@ class Display:
                 if self._style is Style.TOKENS or not intermediate:
                     for text in self._unseen_parts(data):
                         self._printer.paragraph(without_keys(text))
-            case _ if self._style is Style.TOKENS:
+            case _ if self._style is Style.TOKENS and not self._printer.hides(event):
                 self._printer.show(event)
                 if isinstance(event, AgentResponseUpdateEvent):
                     self._seen.add(event.update.message_id)

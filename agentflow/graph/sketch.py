@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agentflow.graph.edges import Chooser, Edge, EdgeGroup
+from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.port import RequestPort
 from agentflow.graph.subworkflow import Subworkflow
@@ -46,13 +47,14 @@ def sketch(graph: Graph, expand: bool, prefix: str = "", path: str = "") -> Sket
     entries = dict(keys)
     for node in graph.nodes.values():
         key, label = keys[node.id], _node_label(graph, node)
-        if expand and isinstance(node.executor, Subworkflow):
-            child = sketch(node.executor.graph, expand, f"{key}_", f"{path}{node.id}/")
-            _add_exit(child, node.executor.graph, key)
+        shown = node.executor.body if isinstance(node.executor, MapNode) else node
+        if expand and isinstance(shown.executor, Subworkflow):
+            child = sketch(shown.executor.graph, expand, f"{key}_", f"{path}{node.id}/")
+            _add_exit(child, shown.executor.graph, key)
             child.label, entries[node.id] = label, child.entry
             drawn.children.append(child)
         else:
-            drawn.boxes.append(Box(key, label, _kind_of(node), path + node.id))
+            drawn.boxes.append(Box(key, label, _kind_of(shown), path + node.id))
     for group, edge in graph.edges():
         target = entries[edge.target] if edge.join is None else f"{prefix}j{edge.join}"
         is_conditional = bool(edge.condition or group.selector or group.is_switch)
@@ -84,6 +86,7 @@ def _kind_of(node: Node) -> Kind:
 
 def _node_label(graph: Graph, node: Node) -> str:
     roles = ["start"] * (node is graph.start) + ["output"] * (node.output_role is OutputRole.FINAL)
+    roles += ["each item"] * isinstance(node.executor, MapNode)
     return one_line(f"{node.id} ({', '.join(roles)})" if roles else node.id)
 
 

@@ -72,7 +72,7 @@ class NestedScope(RunScope):
         if is_final or isinstance(event, _OF_THE_RUN) or not self._lets_out(event):
             return
         if isinstance(event, _FROM_A_NODE):
-            event = replace(event, executor_id=f"{self.path}/{event.executor_id}")
+            event = replace(event, executor_id=self.outer_id(event.executor_id))
         if self._outer is not None:
             self._outer.emit(event)
 
@@ -80,10 +80,14 @@ class NestedScope(RunScope):
         if self._outer is None:
             super().warn(message)
         else:
-            self._outer.warn(message, f"{self.path}/{path}" if path else self.path)
+            self._outer.warn(message, self.outer_id(path) if path else self.path)
+
+    def outer_id(self, node_id: str) -> str:
+        """The node's path in the run around this one."""
+        return f"{self.path}/{node_id}"
 
     def full_id(self, node_id: str) -> str:
-        inside = f"{self.path}/{node_id}"
+        inside = self.outer_id(node_id)
         return self._outer.full_id(inside) if self._outer else inside
 
     def note_usage(self, usage: Usage) -> None:
@@ -122,7 +126,7 @@ async def run_nested(scope: NestedScope, state: RunState) -> None:
         try:
             await engine.drive(None, stop_if_parked)
         except ExecutorError as error:
-            path, cause = f"{scope.path}/{error.executor_id}", error.args[1]
+            path, cause = scope.outer_id(error.executor_id), error.args[1]
             raise ExecutorError(path, cause)._at(error._place) from cause
         await stop_if_parked()
         if state.status is RunStatus.IDLE:

@@ -161,6 +161,11 @@ class Shape:
     def in_list(self) -> Shape:
         return Shape([Option(list, (self,))])
 
+    def list_items(self) -> Shape:
+        """What the lists that it accepts may hold."""
+        lists = (o for o in self.options if not o.literal and _is_subclass(list, o.classes))
+        return Shape.union(option.items[0] if option.items else ANYTHING for option in lists)
+
 
 ANYTHING = Shape([Option(object)])
 NOTHING = Shape([])

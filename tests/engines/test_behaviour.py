@@ -14,6 +14,7 @@ from agentflow import (
     InvalidInputError,
     LimitExceededError,
     Limits,
+    MapProgressEvent,
     ModelUnavailableError,
     RequestInfoEvent,
     Retry,
@@ -84,6 +85,26 @@ async def test_state_checkpoints_and_forks(counter, on, shared):
         fork = await workflow.resume(await shared.fork(checkpoints[2]), **options)
     assert run.outputs == fork.outputs == [0, 4, 8, 12, "The final count is 12"]
     assert [e.checkpoint for e in of_type(run.events, SuperStepCompletedEvent)] == checkpoints
+
+
+async def test_a_maps_items_ask_and_each_runs_once(on):
+    seen = []
+
+    @executor
+    async def split(text: str) -> list[str]:
+        return text.split()
+
+    @executor
+    async def body(word: str, ctx: WorkflowContext[None]) -> str:
+        await ctx.once("see", seen.append, word)
+        return await ctx.ask(word, str) if word == "b" else word
+
+    workflow = WorkflowBuilder(split).add_map(split, body, gather()).build()
+    async with on(workflow) as options:
+        run = await workflow.run("a b c", **options)
+        await run.resume(responses={only_request(run).id: "B"})
+    assert (run.text, sorted(seen), warnings_in(run.events)) == ("a | B | c", ["a", "b", "c"], [])
+    assert of_type(run.events, MapProgressEvent)[-1] == MapProgressEvent("body", 3, 0, 3)
 
 
 async def test_a_join_gets_its_sources_in_order(on):

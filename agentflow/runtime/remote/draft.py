@@ -85,7 +85,7 @@ def discards(history: History, plan: Plan, node_id: str | None = None) -> list[W
     codec, begun = EventCodec(plan, history.shelf.sibling()), {}
     for node in history.events_from(history.driver.step_entry):
         speaker = node.get("fields", {}).get("executor_id")
-        if node_id is None or f"{speaker}/".startswith(f"{node_id}/"):
+        if node_id is None or f"{speaker}/".startswith((f"{node_id}/", f"{node_id}[")):
             match codec.unpack(node) if speaker else None:
                 case AgentResponseUpdateEvent(speaker, update):
                     begun[update.message_id] = speaker

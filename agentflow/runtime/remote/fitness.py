@@ -2,6 +2,7 @@
 
 from agentflow.errors import ConfigurationError
 from agentflow.graph.executor import state_fields
+from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Node
 from agentflow.graph.plan import Plan
 from agentflow.graph.subworkflow import Subworkflow
@@ -34,4 +35,7 @@ def _outline(node: Node) -> object:
         for edge in group.edges
     ]
     kind = type(node.executor).__name__, str(node.handlers.takes), [*state_fields(node.executor)]
-    return node.id, kind, edges, node.output_role.name
+    outline = node.id, kind, edges, node.output_role.name
+    if isinstance(node.executor, MapNode):
+        return *outline, fingerprint(node.executor.item_plan, "")
+    return outline

@@ -73,7 +73,8 @@ export function drawGraph(pane, sketch) {
   pane.append(svg);
   keepFitted(svg, pane);
   return (name, paths) => {
-    const isAmong = ({ path }) => path !== "" && paths.some((each) => each === path || each.startsWith(`${path}/`));
+    const withoutItems = paths.map((each) => each.replace(/\[\d+\]/g, "")); // a map's items share its nodes
+    const isAmong = ({ path }) => path !== "" && [...paths, ...withoutItems].some((each) => each === path || each.startsWith(`${path}/`));
     const newly = nodes.find((node, n) => isAmong(boxes[n]) && !node.classList.contains(name));
     nodes.forEach((node, n) => node.classList.toggle(name, isAmong(boxes[n])));
     if (newly) reveal(newly, pane);
