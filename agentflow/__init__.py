@@ -81,6 +81,7 @@ from agentflow.messages.contents import (
     ToolCall,
     ToolResult,
 )
+from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
@@ -115,6 +116,7 @@ __all__ = [
     "ContextOverflowError",
     "ContextTrimmedEvent",
     "ContractError",
+    "Document",
     "EngineError",
     "Executor",
     "ExecutorCompletedEvent",

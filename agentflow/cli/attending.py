@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import NoReturn
 
 import anyio
@@ -13,6 +14,7 @@ from agentflow.cli.answers import ask_at_console, describe_request
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.output import Display, note
 from agentflow.errors import RunStateError
+from agentflow.messages.document import Document
 from agentflow.runtime.run import StreamingRun
 from agentflow.scopes import logger
 from agentflow.status import RunStatus
@@ -43,6 +45,17 @@ async def attend(run: StreamingRun, display: Display, invocation: Invocation) ->
         note(f"The run halted at a node's request.{later}")
     elif not run.outputs:
         note("The run ended with no output.")
+    if invocation.output is not None:
+        _write_output(run, invocation.output)
+
+
+def _write_output(run: StreamingRun, path: Path) -> None:
+    if run.status is not RunStatus.IDLE:
+        note(f"{str(path)!r} is not written until the run has ended.")
+    elif not run.text:
+        raise RunStateError(f"The run gave no text, so {str(path)!r} was not written.")
+    else:
+        Document(run.text).save(path)
 
 
 def tell_how_to_answer(run: StreamingRun, display: Display, invocation: Invocation) -> None:

@@ -10,7 +10,7 @@ from agentflow.cli import options, runs, serving, working
 from agentflow.cli.answers import read_answers
 from agentflow.cli.attending import attend, run_and_exit
 from agentflow.cli.chatting import converse, open_chat
-from agentflow.cli.inputs import read_text
+from agentflow.cli.inputs import input_for, read_input, read_text
 from agentflow.cli.invocation import Invocation, open_engine
 from agentflow.cli.options import LimitOptions, open_store
 from agentflow.cli.output import Display, Style
@@ -30,6 +30,7 @@ def run(
         str | None, typer.Argument(metavar="INPUT", help="The input; or use --file or stdin.")
     ] = None,
     file: Annotated[Path | None, typer.Option(help="Read the input from a UTF-8 file.")] = None,
+    output: options.Output = None,
     settings: options.Settings = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
@@ -46,18 +47,18 @@ def run(
     verbose: options.Verbose = False,
 ) -> None:
     """Run a workflow, showing its agents' tokens as they come."""
-    display = Display(Style.chosen(json, quiet))
+    display = Display(Style.chosen(json, quiet), hides_documents=output is not None)
     invocation = Invocation(
-        target, store, settings or [], model, base_url, temporal, record, replay
+        target, store, settings or [], model, base_url, temporal, record, replay, output
     )
     build = invocation.load()
-    given = read_text(text, file)
+    given = read_input(text, file)
     opened, engine = invocation.open(may_create=True)
     built, limits = build(), LimitOptions(max_steps, max_model_calls, max_tokens).over()
 
     async def main() -> None:
         async with built as workflow:
-            input = input_from_text(workflow._plan.start, given)
+            input = input_for(workflow._plan.start, given)
             async with workflow.stream(
                 input, store=opened, run_id=run_id, limits=limits, engine=engine
             ) as run:
@@ -107,6 +108,7 @@ def resume(
         typer.Option("--answer", metavar="ID=JSON", help="Answer a request. Repeatable."),
     ] = None,
     message: Annotated[str | None, typer.Option(help="More input for the start node.")] = None,
+    output: options.Output = None,
     settings: options.Settings = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
@@ -120,10 +122,10 @@ def resume(
     verbose: options.Verbose = False,
 ) -> None:
     """Go on with a stored run: after a crash, a failure or a halt, or with answers."""
-    display = Display(Style.chosen(json, quiet))
-    invocation = Invocation(target, store, settings or [], model, base_url, temporal)
+    display = Display(Style.chosen(json, quiet), hides_documents=output is not None)
+    invocation = Invocation(target, store, settings or [], model, base_url, temporal, output=output)
     build, (opened, engine) = invocation.load(), invocation.open(may_create=False)
-    built, text = build(), None if message is None else read_text(message, None)
+    built, text = build(), None if message is None else read_text(message)
 
     async def main() -> None:
         async with built as workflow:

@@ -5,37 +5,52 @@ import sys
 from pathlib import Path
 
 from agentflow.errors import InvalidInputError
+from agentflow.graph.node import Node
+from agentflow.messages.document import MOST_CHARACTERS, Document
+from agentflow.runtime.arrivals import input_from_text
 
-_MOST_CHARACTERS = 10_000_000
 
-
-def read_text(argument: str | None, file: Path | None) -> str:
-    if argument is not None and file is not None:
+def read_input(argument: str | None, file: Path | None) -> str | Document:
+    if file is None:
+        return read_text(argument)
+    if argument is not None:
         raise InvalidInputError("Give the input as an argument or with --file, not both.")
-    source = "The input" if file is None else repr(str(file))
+    document = Document.read(file)
+    _refuse_if_empty(document.text.removeprefix("\ufeff"), repr(document.name))
+    return document
+
+
+def input_for(start: Node, given: str | Document) -> object:
+    """A file goes whole to a node that names `Document`, and to any other as its text."""
+    if isinstance(given, str):
+        return input_from_text(start, given)
+    if start.handlers.takes.names(Document):
+        return given
+    text = io.StringIO(given.text.removeprefix("\ufeff"), newline=None).read()
+    return input_from_text(start, text.strip("\n"))
+
+
+def read_text(argument: str | None) -> str:
     try:
-        text = _read(file) if argument in (None, "-") else str(argument)
+        text = _read_stdin() if argument is None or argument == "-" else argument
         text.encode()  # an argument's stray bytes arrive as surrogates
     except UnicodeError:
-        raise InvalidInputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InvalidInputError("The input is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
-        raise InvalidInputError(f"{source} can't be read: {error.strerror}.") from None
-    if len(text) > _MOST_CHARACTERS:
-        raise InvalidInputError(f"{source} is over the limit of {_MOST_CHARACTERS:,} characters.")
+        raise InvalidInputError(f"The input can't be read: {error.strerror}.") from None
+    if len(text) > MOST_CHARACTERS:
+        raise InvalidInputError(f"The input is over the limit of {MOST_CHARACTERS:,} characters.")
     if "\0" in text:
-        raise InvalidInputError(f"{source} holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
-    if not text.strip():
-        raise InvalidInputError(
-            f"{source} is empty. Give some text as an argument, with --file, or on stdin."
-        )
+        raise InvalidInputError("The input holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
+    _refuse_if_empty(text, "The input")
     return text.strip("\n")
 
 
 def read_line_of_stdin() -> str:
     """With its newline, or empty at the end."""
-    line = sys.stdin.buffer.readline(_MOST_CHARACTERS + 1)
-    if len(line) > _MOST_CHARACTERS:
-        raise InvalidInputError(f"A line of input is over the limit of {_MOST_CHARACTERS:,} bytes.")
+    line = sys.stdin.buffer.readline(MOST_CHARACTERS + 1)
+    if len(line) > MOST_CHARACTERS:
+        raise InvalidInputError(f"A line of input is over the limit of {MOST_CHARACTERS:,} bytes.")
     try:
         text = line.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeError:
@@ -45,8 +60,15 @@ def read_line_of_stdin() -> str:
     return text
 
 
-def _read(file: Path | None) -> str:
-    if file is None and sys.stdin.isatty():
+def _read_stdin() -> str:
+    if sys.stdin.isatty():
         return ""
-    with io.TextIOWrapper(file.open("rb") if file else sys.stdin.buffer, "utf-8-sig") as stream:
-        return stream.read(_MOST_CHARACTERS + 1)
+    with io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig") as stream:
+        return stream.read(MOST_CHARACTERS + 1)
+
+
+def _refuse_if_empty(text: str, source: str) -> None:
+    if not text.strip():
+        raise InvalidInputError(
+            f"{source} is empty. Give some text as an argument, with --file, or on stdin."
+        )

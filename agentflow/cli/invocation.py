@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,11 +34,14 @@ class Invocation:
     temporal: str | None = None
     record: Path | None = None
     replay: Path | None = None
+    output: Path | None = None
 
     def load(self) -> Callable[[], OpenWorkflow]:
         """Check the target now. Building waits, since a client may be slow to make."""
         if self.record and self.replay:
             raise InvalidInputError("Choose one of --record and --replay.")
+        if self.output is not None:
+            _refuse_unwritable(self.output)
         build, replaying = load_workflow(self.target, self.settings), cache(ReplayClient)
         if self.temporal:
             self._check_model_options()
@@ -78,6 +82,7 @@ class Invocation:
         options += ["--model", self.model] if self.model else []
         options += ["--base-url", _unless_secret(self.base_url)] if self.base_url else []
         options += ["--temporal", self.temporal] if self.temporal else []
+        options += ["--output", str(self.output)] if self.output else []
         return shlex.join(["agentflow", verb, self.target, *arguments, *options])
 
     def _check_model_options(self) -> None:
@@ -92,6 +97,17 @@ def open_engine(address: str, store: Store, settings: list[str]) -> TemporalEngi
     from agentflow.temporal import TemporalEngine
 
     return TemporalEngine(address, store=store, version=shlex.join(sorted(settings)))
+
+
+def _refuse_unwritable(output: Path) -> None:
+    """Before the run is paid for."""
+    path = output.expanduser()
+    place = path if path.exists() and not path.is_file() else path.resolve().parent
+    if path.is_dir() or not (place.is_dir() or place == path) or not os.access(place, os.W_OK):
+        raise InvalidInputError(
+            f"--output {str(output)!r} can't be written. Name a file in a folder that exists, and "
+            "that you may write to."
+        )
 
 
 def _unless_secret(address: str) -> str:

@@ -49,6 +49,10 @@ MaxModelCalls = Annotated[
 MaxTokens = Annotated[
     int | None, typer.Option("--max-tokens", min=0, help="The run's limit on tokens.")
 ]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", help="Write the result's text here, if the run ends well."),
+]
 Record = Annotated[Path | None, typer.Option("--record", help="Write the model calls to a file.")]
 Replay = Annotated[
     Path | None, typer.Option("--replay", help="Answer from such a file, with no model.")

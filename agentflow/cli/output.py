@@ -14,6 +14,7 @@ from agentflow.events import (
     WorkflowOutputEvent,
     WorkflowWarningEvent,
 )
+from agentflow.messages.document import Document
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_json, as_text, has_own_str
@@ -36,8 +37,10 @@ class Style(enum.Enum):
 
 
 class Display:
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, *, hides_documents: bool = False) -> None:
+        """With `hides_documents`, an output that is a `Document` is left to the file it goes to."""
         self._style = style
+        self._hides_documents = hides_documents and style is Style.TOKENS
         self._printer = SpeakerPrinter(sys.stdout)
         self._seen: set[str] = set()  # ids of the messages that the user has seen
 
@@ -84,6 +87,8 @@ class Display:
         said = [m for m in _messages_in(output) if m.role == "assistant" and m.text]
         if isinstance(output, AgentResponse):
             return [] if said and said[-1].id in self._seen else [output.text]
+        if isinstance(output, Document) and self._hides_documents:
+            return []
         if not _messages_in(output):
             return [as_text(output)]
         replies = [message for message in said if message.id not in self._seen]

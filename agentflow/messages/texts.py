@@ -6,20 +6,23 @@ from typing import Any
 import pydantic_core
 
 from agentflow.errors import describe_error
+from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
 
 
 def text_of(output: object) -> str:
-    """The text of a string, a response or a list's last message. Other values have none."""
+    """The text of a string, a document, a response or a list's last message. Others have none."""
     if isinstance(output, list) and output and isinstance(output[-1], ChatMessage):
         output = output[-1]
-    if isinstance(output, AgentResponse | ChatMessage):
+    if isinstance(output, AgentResponse | ChatMessage | Document):
         return output.text
     return output if isinstance(output, str) else ""
 
 
 def as_text(output: object) -> str:
+    if isinstance(output, Document) and has_own_str(output):
+        return str(output)
     if isinstance(output, str) or text_of(output):
         return text_of(output)
     return str(output) if has_own_str(output) else as_json(output)

@@ -53,7 +53,7 @@ class Run:
 
     @property
     def text(self) -> str:
-        """The text of the last output that has any: a string, a response, or a last message."""
+        """The text of the last output with any: a string, document, response or last message."""
         return next(filter(None, map(text_of, reversed(self.outputs))), "")
 
     @property
