@@ -2,14 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Protocol, TypeAlias
+from functools import partial
+from typing import Protocol, TypeAlias, TypeVar
 
 import anyio
 import tenacity
 
 from agentflow.agents.model_call import ChatReply, ChatRequest, Model, Write
 from agentflow.errors import ModelUnavailableError
+from agentflow.graph.retry import Retry
 from agentflow.scopes import logger, warn
+
+T = TypeVar("T")
 
 _LONGEST_WAIT = 60
 _WORTH_A_WARNING = 2  # seconds of waiting
@@ -30,20 +34,24 @@ interceptor: ContextVar[Complete | None] = ContextVar("agentflow_interceptor", d
 
 async def complete_with_retries(client: Model, request: ChatRequest, write: Write) -> ChatReply:
     turn = watcher.get()
+    if turn is None or client._wrapped:  # a wrapper's own clients come through here
+        return await with_model_retries(client.retry, partial(client.complete, request, write))
+    return await with_model_retries(client.retry, partial(turn.attempt, client, request, write))
+
+
+async def with_model_retries(retry: Retry | None, call: Callable[[], Awaitable[T]]) -> T:
+    if retry is None:
+        return await call()
     failures: list[ModelUnavailableError] = []
 
-    async def attempt() -> ChatReply:
+    async def attempt() -> T:
         try:
-            if turn is None or client._wrapped:  # a wrapper's own clients come through here
-                return await client.complete(request, write)
-            return await turn.attempt(client, request, write)
+            return await call()
         except ModelUnavailableError as error:
             failures.append(error)
             raise
 
-    if client.retry is None:
-        return await attempt()
-    attempts, half_delay = client.retry.attempts, client.retry.delay / 2
+    attempts, half_delay = retry.attempts, retry.delay / 2
     backoff = tenacity.wait_exponential(half_delay, _LONGEST_WAIT / 2)
     jitter = tenacity.wait_random_exponential(half_delay, _LONGEST_WAIT / 2)
 

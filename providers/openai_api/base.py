@@ -1,4 +1,4 @@
-"""What the clients for both APIs share: the connection, the stream, and its failures."""
+"""What the clients for both APIs share: their options, and reading the stream."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 import anyio
-from anyio.lowlevel import RunVar
 
 from agentflow import (
     ChatClient,
@@ -22,8 +21,8 @@ from agentflow import (
     Retry,
 )
 from providers.encodings import tokenizer_for
-from providers.openai_api.endpoint import Endpoint, Key
-from providers.openai_api.failures import StreamError, refusal
+from providers.openai_api.connection import Connection
+from providers.openai_api.endpoint import Key
 from providers.openai_api.profiles import ServerProfile
 from providers.prices import priced
 
@@ -32,8 +31,6 @@ if TYPE_CHECKING:  # the SDK takes most of a second to import, so that waits for
 
 Write = Callable[[str], Awaitable[None]]
 
-_CONNECT_TIMEOUT, _LONGEST_SILENCE = 5.0, 300.0
-_TRIES_AT_AN_UNKNOWN_ADDRESS = 3  # one that has never answered is more likely wrong than down
 _SUSPICIOUS_SHARE, _SHORTEST_CHECKED = 0.4, 1000
 
 
@@ -42,10 +39,6 @@ class Assembler(Protocol):
     def is_complete(self) -> bool: ...
     def add(self, chunk: Any, /) -> str: ...
     def finish(self) -> ChatReply: ...
-
-
-# A connection pool belongs to the event loop that opened it.
-_connections: RunVar[dict[OpenAIClient, AsyncOpenAI]] = RunVar("agentflow_openai_connections")
 
 
 class ClientOptions(TypedDict, total=False):
@@ -75,22 +68,14 @@ class OpenAIClient(ChatClient):
         max_concurrency: int | None = None,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
-        if client is not None:
-            if base_url or api_key:
-                raise ConfigurationError(
-                    "A ready client has its own base URL and key. Give neither."
-                )
-            base_url, api_key = str(client.base_url), client.api_key or "ready"
         if max_concurrency is not None and max_concurrency < 1:
             raise ConfigurationError("max_concurrency must be 1 or more, or None.")
-        self._endpoint = Endpoint(base_url, api_key, profile)
+        self._connection = Connection(base_url, api_key, client, profile, timeout)
+        self._endpoint = self._connection.endpoint
         self.profile = self._endpoint.profile
         self.model, self.provider, self.retry = model, self.profile.name, retry
-        self._ready_client = client
-        self._timeout = timeout
         self.max_concurrency = max_concurrency
         self._extra_body = dict(extra_body or {})
-        self._has_answered = False
         if model is None and self.profile.price_list:
             raise ConfigurationError(
                 "A key is set, but no model. Name one with --model or AGENTFLOW_MODEL; `local` is "
@@ -104,41 +89,17 @@ class OpenAIClient(ChatClient):
     def _prepare(self, request: ChatRequest) -> tuple[dict[str, Any], Assembler]: ...
 
     async def complete(self, request: ChatRequest, write: Write) -> ChatReply:
-        import openai
-
-        endpoint = self._endpoint
-        failure: ModelError
-        try:
-            reply = await self._stream(self._connection(), request, write)
-            usage = priced(reply.usage, self.model, self.profile.price_list)
-            return replace(reply, usage=usage, warning=self._check_prompt_size(request, reply))
-        except openai.APIConnectionError as error:
-            is_slow = isinstance(error, openai.APITimeoutError)
-            failure = ModelUnavailableError(
-                f"{endpoint} did not answer in time."
-                if is_slow
-                else f"The connection to {endpoint} failed. Check the base URL, and that the "
-                "server is running.",
-                most_attempts=None if self._has_answered else _TRIES_AT_AN_UNKNOWN_ADDRESS,
-            )
-        except openai.APIStatusError as error:
-            response = error.response
-            failure = refusal(
-                endpoint, self.model, error.body, response.status_code, response.headers
-            )
-        except openai.APIError as error:
-            failure = refusal(endpoint, self.model, error.body)
-        except StreamError as error:
-            failure = refusal(endpoint, self.model, error.args[0])
-        raise failure  # outside the handlers, since the SDK's error may quote the key
+        reply = await self._connection.call(
+            lambda sdk: self._stream(sdk, request, write), lambda: self.model
+        )
+        usage = priced(reply.usage, self.model, self.profile.price_list)
+        return replace(reply, usage=usage, warning=self._check_prompt_size(request, reply))
 
     async def tokenizer(self) -> Callable[[str], int]:
         return await tokenizer_for(self.model or "") or await super().tokenizer()
 
     async def aclose(self) -> None:
-        connection = _connections.get({}).pop(self, None)
-        if connection is not None and self._ready_client is None:
-            await connection.close()
+        await self._connection.aclose()
 
     async def _stream(self, sdk: AsyncOpenAI, request: ChatRequest, write: Write) -> ChatReply:
         import openai
@@ -154,7 +115,7 @@ class OpenAIClient(ChatClient):
             stream=True,
             stream_cls=openai.AsyncStream[object],
         )
-        self._has_answered = True
+        self._connection.has_answered = True
         try:
             return await self._read(stream, reply, write)
         except (AttributeError, LookupError, TypeError):
@@ -206,24 +167,3 @@ class OpenAIClient(ChatClient):
                 f"{', '.join(names[:10]) or 'none'}."
             )
         return names[0]
-
-    def _connection(self) -> AsyncOpenAI:
-        import openai
-
-        connections = _connections.get({})
-        if self not in connections:
-            if self._ready_client is not None:
-                timeout = self._timeout or self._ready_client.timeout
-                sdk = self._ready_client.with_options(max_retries=0, timeout=timeout)
-            else:
-                sdk = openai.AsyncOpenAI(
-                    base_url=self._endpoint.url,
-                    api_key=self._endpoint.key_for_sdk,
-                    timeout=openai.Timeout(
-                        self._timeout or _LONGEST_SILENCE, connect=_CONNECT_TIMEOUT
-                    ),
-                    max_retries=0,
-                )
-            connections[self] = sdk
-            _connections.set(connections)
-        return connections[self]
