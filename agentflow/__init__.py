@@ -8,6 +8,7 @@ from agentflow.agents.agent import AIAgent
 from agentflow.agents.chat_agent import ChatAgent
 from agentflow.agents.client import ChatClient
 from agentflow.agents.discovery import load_client
+from agentflow.agents.embedder import Embedder
 from agentflow.agents.fallback import FallbackClient
 from agentflow.agents.function_agent import FunctionAgent
 from agentflow.agents.model_call import ChatReply, ChatRequest
@@ -117,6 +118,7 @@ __all__ = [
     "ContextTrimmedEvent",
     "ContractError",
     "Document",
+    "Embedder",
     "EngineError",
     "Executor",
     "ExecutorCompletedEvent",

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from agentflow.stores import FileStore, MemoryStore, SQLiteStore
-from providers import LocalChatClient
+from providers import LocalChatClient, LocalEmbedder
 from tests.models import loaded_or_skip
 from tests.services import Postgres, Temporal
 
@@ -39,6 +39,11 @@ def store(request, tmp_path):
 @pytest.fixture(scope="session")
 def embedded():
     return loaded_or_skip(LocalChatClient())
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    return loaded_or_skip(LocalEmbedder())
 
 
 @pytest.fixture(scope="session")

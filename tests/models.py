@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import save_file
 
 from providers.local.weights import NotServedError
@@ -67,6 +68,29 @@ def write_chat_model(folder):
     }
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+def write_embedding_model(folder, words):
+    """Each word has an axis of its own, after that of all unknown ones."""
+    vocabulary = {word: number for number, word in enumerate(["[UNK]", *words])}
+    table = numpy_helper.from_array(np.eye(len(vocabulary), dtype=np.float32), "table")
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
+        "tiny",
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, None])],
+        [helper.make_tensor_value_info("states", TensorProto.FLOAT, [1, None, len(vocabulary)])],
+        [table],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    (folder / "onnx").mkdir()
+    (folder / "onnx/model.onnx").write_bytes(model.SerializeToString())
+    tokenizer = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
 
 
