@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import time
@@ -58,17 +59,29 @@ def test_translate_shows_each_speaker_and_the_result(agentflow):
     assert [body["model"] for body in server.bodies] == ["m", "judge"]
 
 
+def test_a_document_shows_a_bar_and_ends_with_what_passed_and_what_it_cost(agentflow, tmp_path):
+    (tmp_path / "a.md").write_text("# Bonjour\n\nSalut `x`\n")
+    with serving(translation_desk) as server:
+        done = agentflow(*translate_on(server, "--file", "a.md", "--output", "b.md"))
+    *_, bar, report = filter(None, done.stdout.splitlines())
+    assert bar == "segments [####################] 2 of 2"
+    assert report.startswith("[1 of 2 segments passed. Used 4 model calls, ")
+    assert done.stderr.startswith("warning: 'a.md', line 3: 'Salut `x`' did not pass, and stays")
+    assert (tmp_path / "b.md").read_text() == "# Hello\n\nSalut `x`\n"
+
+
 def test_files_saved_on_windows_work(agentflow, tmp_path):
     with serving(translation_desk) as server:
         settings = f"OPENAI_BASE_URL={server.url}\nOPENAI_API_KEY={KEY}\nAGENTFLOW_MODEL=m\n"
         for name, text in [(".env", settings), ("in.txt", "Ça va ?\nOui.\n")]:
             (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
         done = agentflow("run", "translate", "--file", "in.txt", "--json")
-    assert server.bodies[0]["messages"][-1]["content"].endswith(":\n\nÇa va ?\nOui.")
+    asked = {body["messages"][-1]["content"].partition("\n")[0] for body in server.bodies}
+    assert {"Ça va ?", "Oui."} < asked
     assert server.keys[0] == KEY
     events = [json.loads(line) for line in done.stdout.splitlines()]
     [output] = [event for event in events if event["type"] == "WorkflowOutputEvent"]
-    assert output["data"]["text"] == "Hello"
+    assert output["data"]["text"] == "\ufeffHello\r\nHello\r\n"
 
 
 @pytest.mark.parametrize("target", ["flow.py:total", "flow:total"])
@@ -142,7 +155,7 @@ def test_the_model_is_stopped_without_a_traceback(agentflow, stop, status):
 
 def test_viz_needs_no_model(agentflow):
     done = agentflow("viz", "translate", "--set", "threshold=7")
-    assert 'n1 -.->|"score #60; 7"| n0' in done.stdout
+    assert 'n2 -.->|"score #60; 7"| n1' in done.stdout
     assert done.stderr == ""
 
 
@@ -155,7 +168,7 @@ def test_a_recorded_run_replays_with_no_server(agentflow):
         agentflow("run", "translate", "Salut", "--replay", "calls.json").stdout == real.stdout != ""
     )
     changed = agentflow("run", "translate", "Bonsoir", "--replay", "calls.json")
-    assert (changed.returncode, "\n+Bonsoir" in changed.stderr) == (1, True)
+    assert (changed.returncode, bool(re.search(r"\n\+.*Bonsoir", changed.stderr))) == (1, True)
 
 
 def test_a_target_may_hold_something_open(agentflow):

@@ -1,0 +1,127 @@
+"""The terms that a translation must use."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from os import PathLike
+
+from agentflow import Document, InvalidInputError
+from orchestrations.recipes.translate.languages import code_of
+
+_Row = tuple[int, list[str]]  # its line, and its cells
+
+_DELIMITERS = ",;\t"
+_NAMED_DELIMITER = re.compile(r"sep=(.)(?=[\r\n])")  # a first line that Excel writes and reads
+_HEADINGS = re.compile(r"(source|original|term|from)\b.*\n(target|translat\w+|to)\b.*", re.I)
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts that join words
+_WORD_CHARACTER = f"[^\\W{_UNSPACED}]"
+
+
+class Glossary:
+    """Terms and their translations. Both are matched whatever their case."""
+
+    def __init__(self, terms: Mapping[str, str] | str | PathLike[str] | None) -> None:
+        if isinstance(terms, str | PathLike):
+            terms = _read(Document.read(terms))
+        elif not isinstance(terms, Mapping | None):
+            raise InvalidInputError(
+                f"glossary is a mapping or a CSV file's path, not {terms!r:.80}."
+            )
+        pairs = (terms or {}).items()
+        for pair in pairs:
+            if not all(isinstance(text, str) and text.strip() for text in pair):
+                raise InvalidInputError(f"The glossary needs text on both sides of {pair!r:.80}.")
+        longest_first = sorted(pairs, key=lambda pair: -len(pair[0]))
+        self._terms = [(_folded(term), term, target) for term, target in longest_first]
+
+    def terms_in(self, prose: str) -> dict[str, str]:
+        """A term may have a plural's ending. One within a longer term doesn't count."""
+        found: dict[str, str] = {}
+        rest = _folded(prose)
+        for folded, term, target in self._terms:
+            if folded in rest:
+                whole = f"(?<!{_WORD_CHARACTER}){re.escape(folded)}(?:e?s)?(?!{_WORD_CHARACTER})"
+                is_unspaced = re.search(f"[{_UNSPACED}]", folded)
+                rest, count = re.subn(re.escape(folded) if is_unspaced else whole, " ", rest)
+                found |= {term: target} if count else {}
+        return found
+
+    def missing(self, source: str, draft: str) -> dict[str, str]:
+        """A translation may be part of a longer word, as it is when inflected or compounded."""
+        terms = self.terms_in(source).items()
+        return {term: target for term, target in terms if _folded(target) not in _folded(draft)}
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
+
+
+def _read(file: Document) -> dict[str, str]:
+    rows = _best_rows(file)
+    if rows and _is_header(rows[0][1]):
+        rows = rows[1:]
+    terms: dict[str, str] = {}
+    first_rows: dict[str, _Row] = {}
+    for line, cells in rows:
+        where = f"{file.name!r}, line {line}"
+        if len(cells) != 2 or not all(cells):
+            raise InvalidInputError(
+                f"{where}: a glossary's row has two cells, a term and its translation, and this "
+                f"one has {cells!r:.80}. Remove any title or further column, and quote a cell that "
+                "holds the separator."
+            )
+        first_line, first = first_rows.setdefault(_folded(cells[0]), (line, cells))
+        if _folded(first[1]) != _folded(cells[1]):
+            raise InvalidInputError(
+                f"{where}: {cells[0]!r} has another translation on line {first_line}. Keep one."
+            )
+        terms[first[0]] = first[1]
+    if not terms:
+        raise InvalidInputError(f"The glossary {file.name!r} has no terms.")
+    return terms
+
+
+def _best_rows(file: Document) -> list[_Row]:
+    """By the delimiter that gives the most rows of two cells."""
+    text = file.text.removeprefix("\ufeff")
+    named = _NAMED_DELIMITER.match(text)
+    readings, failure = [], None
+    for delimiter in named[1] if named else _DELIMITERS:
+        try:
+            readings.append(_rows(file.name, text[named.end() if named else 0 :], delimiter))
+        except InvalidInputError as error:
+            failure = failure or error
+    readings.sort(key=_pairs_in, reverse=True)
+    if failure and not (readings and _pairs_in(readings[0])):
+        raise failure
+    if len(readings) > 1 and _pairs_in(readings[0]) == _pairs_in(readings[1]) > 0:
+        raise InvalidInputError(
+            f"{file.name!r}, line {readings[0][0][0]}: its columns could be parted by more than "
+            "one of comma, semicolon and tab. Quote the cells."
+        )
+    return readings[0]
+
+
+def _pairs_in(rows: Iterable[_Row]) -> int:
+    return sum(len(cells) == 2 for _, cells in rows)
+
+
+def _rows(name: str, text: str, delimiter: str) -> list[_Row]:
+    """Without the empty rows and columns that a spreadsheet leaves around a table."""
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise InvalidInputError(f"{name!r}, line {reader.line_num}: not CSV ({error}).") from None
+    used = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
+    return [
+        (line, [cells[n] for n in used if n < len(cells)]) for line, cells in rows if any(cells)
+    ]
+
+
+def _is_header(cells: list[str]) -> bool:
+    codes = set(map(code_of, cells))
+    return bool(_HEADINGS.fullmatch("\n".join(cells))) or (len(codes) == 2 and None not in codes)
