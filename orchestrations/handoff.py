@@ -1,12 +1,14 @@
 """Agents that pass the user on to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from itertools import takewhile
+from typing import Any, Literal, Self, TypeAlias
 
 from agentflow import (
     AIAgent,
     ChatMessage,
+    Embedder,
     Executor,
     Tool,
     WorkflowBuilder,
@@ -16,6 +18,7 @@ from agentflow import (
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
 from orchestrations.endings import EndReason
+from orchestrations.example_routing import ExampleRouting, by_name
 from orchestrations.host import Host, HostContext, StopCondition
 from orchestrations.participants import AgentLike, as_agent, name_of
 from orchestrations.transfers import split_off_transfer, transfer_name, transfer_tool
@@ -24,6 +27,7 @@ OneOrMany: TypeAlias = AgentLike | str | Iterable[AgentLike | str]
 
 _SCOPE = "handoff"
 _NOT_MADE = "(Your last transfer was over the limit and was not made. The user is still with you.)"
+_UNDESCRIBED = "Hand the conversation to {}."
 _GO_ON = "The user is away. Carry on with the task yourself, or transfer it."
 
 
@@ -66,6 +70,7 @@ class HandoffBuilder(OrchestrationBuilder):
         self._handoffs: list[tuple[list[AgentLike | str], list[AgentLike | str], str | None]] = []
         self._returns = False
         self._autonomy: _Autonomy | None = None
+        self._routing: ExampleRouting | None = None
 
     def with_handoffs(
         self, sources: OneOrMany, targets: OneOrMany, reason: str | None = None
@@ -75,6 +80,30 @@ class HandoffBuilder(OrchestrationBuilder):
         It defaults to the target's description. An agent given elsewhere can be named by a string.
         """
         self._handoffs.append((_listed(sources), _listed(targets), reason))
+        return self
+
+    def with_routing(
+        self,
+        embedder: Embedder,
+        examples: Mapping[Any, Iterable[str]] | None = None,
+        *,
+        threshold: float | None = None,
+        margin: float = 0.07,
+        every_turn: bool = False,
+    ) -> Self:
+        """Transfer a message that clearly matches one of the start agent's targets, with no model.
+
+        `examples` maps an agent, or its name, to messages that are for it. A match is clear if its
+        score leads by `margin`, and its similarity reaches `threshold`, which by default is derived
+        from the examples. With `every_turn`, a message for a later agent is compared too.
+        """
+        if not isinstance(embedder, Embedder):
+            raise WorkflowBuildError(f"with_routing needs an Embedder, not {embedder!r:.80}.")
+        if not (0 <= margin <= 1 and (threshold is None or -1 <= threshold <= 1)):
+            raise WorkflowBuildError(
+                "with_routing needs a margin of 0 to 1, and a threshold of -1 to 1."
+            )
+        self._routing = ExampleRouting(embedder, by_name(examples), threshold, margin, every_turn)
         return self
 
     def enable_return_to_previous(self) -> Self:
@@ -98,11 +127,13 @@ class HandoffBuilder(OrchestrationBuilder):
         agents = self._agents()
         routes = self._routes(agents)
         _refuse_unreachable(routes)
+        start = name_of(self._start)
         router = _Router(
             list(agents),
             check_limit("max_hops", self._max_hops, 0),
             self._next_turn,
             self._autonomy,
+            self._routing and self._routing.among(start, _described(routes[start])),
         )
         nodes = [self._node(agent, routes) for agent in agents.values()]
         return router._wire(self._name, nodes)
@@ -141,7 +172,7 @@ class HandoffBuilder(OrchestrationBuilder):
             for source, target in pairs:
                 if source != target:
                     about = reason or agents[target].description
-                    routes[source][target] = about or f"Hand the conversation to {target}."
+                    routes[source][target] = about or _UNDESCRIBED.format(target)
         return routes
 
     def _node(self, agent: AIAgent, routes: dict[str, dict[str, str]]) -> Executor:
@@ -168,7 +199,12 @@ class _Router(Host):
     _replies: int = state_field(0)
 
     def __init__(
-        self, names: list[str], max_hops: int, next_turn: str, autonomy: _Autonomy | None
+        self,
+        names: list[str],
+        max_hops: int,
+        next_turn: str,
+        autonomy: _Autonomy | None,
+        routing: ExampleRouting | None,
     ) -> None:
         super().__init__("router")
         self._start = names[0]
@@ -176,6 +212,7 @@ class _Router(Host):
         self._max_hops = max_hops
         self._next_turn = next_turn
         self._autonomy = autonomy
+        self._routing = routing
 
     async def _open_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
         self._hops = self._replies = 0
@@ -184,7 +221,20 @@ class _Router(Host):
             self._was_refused = False
             ctx.clear_scope(_SCOPE)
         aside, self._was_refused = _NOT_MADE * self._was_refused, False
-        await self._give_floor(self._current, ctx, aside)
+        if target := await self._match(messages, ctx):
+            await self._transfer(self._current, target, ctx)
+        else:
+            await self._give_floor(self._current, ctx, aside)
+
+    async def _match(self, messages: list[ChatMessage], ctx: HostContext) -> str | None:
+        routing = self._routing
+        if not (
+            routing and self._max_hops and (routing.every_turn or self._current == self._start)
+        ):
+            return None
+        latest = takewhile(lambda message: message.role == "user", reversed(messages))
+        target = await routing.choose("\n".join(reversed([m.text for m in latest])), ctx)
+        return None if target in (self._start, self._current) else target
 
     async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: HostContext) -> None:
         visible, target = split_off_transfer(reply, self._targets)
@@ -195,11 +245,14 @@ class _Router(Host):
             self._was_refused = True
             await self._end_turn(EndReason.MAX_HOPS, ctx)
         else:
-            self._hops, self._current = self._hops + 1, target
-            if ctx.get_state(speaker, str, scope=_SCOPE) != target:  # a return keeps the way back
-                ctx.set_state(target, speaker, scope=_SCOPE)
-            await ctx.add_event(HandoffEvent(speaker, target))
-            await self._give_floor(target, ctx)
+            await self._transfer(speaker, target, ctx)
+
+    async def _transfer(self, source: str, target: str, ctx: HostContext) -> None:
+        self._hops, self._current = self._hops + 1, target
+        if ctx.get_state(source, str, scope=_SCOPE) != target:  # a return keeps the way back
+            ctx.set_state(target, source, scope=_SCOPE)
+        await ctx.add_event(HandoffEvent(source, target))
+        await self._give_floor(target, ctx)
 
     async def _after_reply(self, speaker: str, ctx: HostContext) -> None:
         self._replies += 1
@@ -215,6 +268,10 @@ def _listed(agents: OneOrMany) -> list[AgentLike | str]:
     return (
         list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
     )
+
+
+def _described(targets: dict[str, str]) -> dict[str, str]:
+    return {name: about * (about != _UNDESCRIBED.format(name)) for name, about in targets.items()}
 
 
 def _transfer_tools(descriptions: dict[str, str]) -> list[Tool]:
