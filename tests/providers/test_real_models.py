@@ -92,9 +92,12 @@ async def test_translate_runs_to_a_verdict(client):
     assert result.passed == (result.score >= 9)
 
 
-async def test_triage_makes_a_transfer(embedded):
-    async with triage(embedded).stream("Where is my order 1002?") as run:
-        async for event in run:
-            if isinstance(event, HandoffEvent):
-                break
-    assert event.source == "front_desk"
+@pytest.mark.usefixtures("embedder")
+async def test_a_refund_asked_for_in_plain_words_reaches_the_approval(embedded):
+    run = await triage(embedded).run("Order 1002 was a mistake, so I want my 89 euros back.")
+    [request] = run.pending_requests
+    assert (HandoffEvent("front_desk", "billing") in run.events, request.data.name) == (
+        True,
+        "refund",
+    )
+    assert (await run.resume(responses={request.id: True})).text
