@@ -16,7 +16,8 @@ MODULES = [
     importlib.import_module(name)
     for name in (
         *("agentflow", "agentflow.console", "agentflow.stores", "agentflow.testing"),
-        *("agentflow.server", "agentflow.temporal", "orchestrations", "providers"),
+        *("agentflow.server", "agentflow.temporal", "orchestrations"),
+        *("orchestrations.recipes.translate", "orchestrations.recipes.triage", "providers"),
     )
 ]
 EXPORTED = {name: getattr(module, name) for module in MODULES for name in module.__all__}

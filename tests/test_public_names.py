@@ -45,6 +45,7 @@ def test_every_error_is_an_agentflow_error():
 
 
 def test_importing_loads_no_heavy_library():
-    heavy = {"openai", "tiktoken", "typer", "rich", "mistralrs", "psycopg", "temporalio"}
-    program = f"import sys, agentflow, providers; print(sorted({heavy} & set(sys.modules)))"
+    heavy = {"openai", "tiktoken", "typer", "rich", "mistralrs", "numpy", "psycopg", "temporalio"}
+    imports = "import sys, agentflow, orchestrations, providers"
+    program = f"{imports}; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
