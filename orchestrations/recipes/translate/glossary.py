@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 
 from agentflow import Document, InvalidInputError
-from orchestrations.recipes.translate.languages import code_of
+from orchestrations.recipes.translate.languages import Language, code_of
 
 _Row = tuple[int, list[str]]  # its line, and its cells
 
@@ -22,9 +22,11 @@ _WORD_CHARACTER = f"[^\\W{_UNSPACED}]"
 class Glossary:
     """Terms and their translations. Both are matched whatever their case."""
 
-    def __init__(self, terms: Mapping[str, str] | str | PathLike[str] | None) -> None:
+    def __init__(
+        self, terms: Mapping[str, str] | str | PathLike[str] | None, language: Language
+    ) -> None:
         if isinstance(terms, str | PathLike):
-            terms = _read(Document.read(terms))
+            terms = _read(Document.read(terms), language)
         elif not isinstance(terms, Mapping | None):
             raise InvalidInputError(
                 f"glossary is a mapping or a CSV file's path, not {terms!r:.80}."
@@ -58,10 +60,8 @@ def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
 
 
-def _read(file: Document) -> dict[str, str]:
-    rows = _best_rows(file)
-    if rows and _is_header(rows[0][1]):
-        rows = rows[1:]
+def _read(file: Document, language: Language) -> dict[str, str]:
+    rows = _below_header(file.name, _best_rows(file), language)
     terms: dict[str, str] = {}
     first_rows: dict[str, _Row] = {}
     for line, cells in rows:
@@ -94,7 +94,7 @@ def _best_rows(file: Document) -> list[_Row]:
         except InvalidInputError as error:
             failure = failure or error
     readings.sort(key=_pairs_in, reverse=True)
-    if failure and not (readings and _pairs_in(readings[0])):
+    if failure and not any(len(cells) > 1 for rows in readings for _, cells in rows):
         raise failure
     if len(readings) > 1 and _pairs_in(readings[0]) == _pairs_in(readings[1]) > 0:
         raise InvalidInputError(
@@ -116,12 +116,27 @@ def _rows(name: str, text: str, delimiter: str) -> list[_Row]:
         rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
     except csv.Error as error:
         raise InvalidInputError(f"{name!r}, line {reader.line_num}: not CSV ({error}).") from None
-    used = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
-    return [
-        (line, [cells[n] for n in used if n < len(cells)]) for line, cells in rows if any(cells)
-    ]
+    rows = [(line, cells) for line, cells in rows if any(cells)]
+    body = rows[1:] if len(rows) > 2 else rows  # a column with only a heading is empty too
+    used = sorted({column for _, cells in body for column, cell in enumerate(cells) if cell})
+    return [(line, [cells[n] for n in used if n < len(cells)]) for line, cells in rows]
 
 
-def _is_header(cells: list[str]) -> bool:
-    codes = set(map(code_of, cells))
-    return bool(_HEADINGS.fullmatch("\n".join(cells))) or (len(codes) == 2 and None not in codes)
+def _below_header(name: str, rows: list[_Row], language: Language) -> list[_Row]:
+    """With the terms first, if a header says that they stand second."""
+    line, cells = rows[0] if rows else (0, [])
+    codes = [code for code in map(code_of, cells) if code]
+    if _HEADINGS.fullmatch("\n".join(cells)):
+        is_reversed = False
+    elif _HEADINGS.fullmatch("\n".join(reversed(cells))):
+        is_reversed = True
+    elif len(cells) == len(set(codes)) == 2:
+        if all(map(language.differs_from, codes)):
+            raise InvalidInputError(
+                f"{name!r}, line {line}: this glossary is for {cells[0]} and {cells[1]}, and the "
+                f"translation is into {language.name}. Correct the header, or set `to`."
+            )
+        is_reversed = language.differs_from(codes[1])
+    else:
+        return rows
+    return [(line, cells[::-1] if is_reversed else cells) for line, cells in rows[1:]]

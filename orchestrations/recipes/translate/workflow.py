@@ -45,7 +45,7 @@ def translate(
         raise InvalidInputError(f"format is one of {', '.join(FORMATS)}, not {format!r}.")
     language = Language.find(to)
     settings = Settings(
-        Checks(language, Glossary(glossary)),
+        Checks(language, Glossary(glossary, language)),
         None if memory is None else Memory(memory, language),
         threshold,
         min(max_rounds, _ROUNDS_WITHIN_THE_STEP_LIMIT),

@@ -94,6 +94,7 @@ async def test_only_the_terms_in_a_segment_are_told_and_a_draft_must_use_them():
     [
         "ticket,Anfrage\nsource,Quelle",
         "\ufeffticket;Anfrage\r\nsource;Quelle\r\n;\r\n",
+        "German,English,Notes\nAnfrage,ticket,\nQuelle,source,",
         "sep=;\nEnglish;German\nticket;Anfrage\nsource;Quelle",
         'Source,Target,,\n\n"ticket", "Anfrage",,\nsource\u00a0,Quelle,,\n',
         "\ten\tde\r\tticket\tAnfrage\r\tsource\tQuelle\r\tticket\tAnfrage",
@@ -115,6 +116,8 @@ async def test_a_glossary_as_a_spreadsheet_saves_it(tmp_path, saved):
         (b"a,b\nsize,Gr\xf6\xdfe", "line 2: this is not UTF-8"),
         (b'a,b\n"size,x', "line 2: not CSV"),
         (b"a,b;c", "more than one of comma"),
+        (b'a,b,c\n"d, e",f,g', "line 1: a glossary's row has two cells"),
+        (b"French,German\nun,eins", "line 1: this glossary is for French and German"),
         (b"", "has no terms"),
     ],
 )
