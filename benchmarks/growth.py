@@ -1,4 +1,4 @@
-"""How agentflow's time and memory grow at ten times each size: python -m benchmarks.growth."""
+"""How time and memory grow at ten times each size: python -m benchmarks.growth [WORKLOAD ...]."""
 
 import sys
 
@@ -13,11 +13,13 @@ SIZES = {
     "durable": 500,
     "durable_dicts": 100,
     "group_chat": 40,
+    "mapped": 1000,
+    "document": 300,
 }
 
 if __name__ == "__main__":
     print("| Workload | From | To | Time | Added memory |\n|---|---|---|---|---|")
-    for name, size in SIZES.items():
+    for name, size in ((name, SIZES[name]) for name in sys.argv[1:] or SIZES):
         cases = [("on_agentflow", size), ("on_agentflow", 10 * size)]
         small, large = best_of_each(sys.executable, name, cases)
         memory = f"{small['memory']:.1f} to {large['memory']:.1f} MB"

@@ -8,6 +8,7 @@ from agentflow import (
     ChatMessage,
     ChatReply,
     ChatRequest,
+    Document,
     Executor,
     Limits,
     Run,
@@ -179,5 +180,45 @@ def handoff(transfers: int) -> Job:
 
     async def job() -> None:
         assert ((await read_all(workflow, "Go")).text, model.transfers) == (CHUNK, [])
+
+    return job
+
+
+def mapped(items: int) -> Job:
+    from agentflow.stores import SQLiteStore
+
+    @executor
+    async def split(count: int) -> list[int]:
+        return list(range(count))
+
+    @executor
+    async def double(number: int) -> int:
+        return 2 * number
+
+    @executor
+    async def total(numbers: list[int]) -> int:
+        return sum(numbers)
+
+    workflow = WorkflowBuilder(split).add_map(split, double, total).build()
+    return expecting([items * (items - 1)], workflow, items, store=SQLiteStore("runs.db"))
+
+
+def document(paragraphs: int) -> Job:
+    from agentflow.stores import SQLiteStore
+    from orchestrations.recipes.translate import translate
+
+    class Translating(ChatClient):
+        async def complete(self, request: ChatRequest, write: Any) -> ChatReply:
+            source = request.messages[-1].text.partition("\n")[0]
+            draft = source.replace("Open valve", "Öffne Ventil").replace("as the", "nach der")
+            verdict = '{"score": 10, "reason": "Good."}'
+            return ChatReply([TextContent(verdict if request.output_schema else draft)])
+
+    text = "".join(f"- Open valve {n} as the [ISO](a.md) `says`.\n" for n in range(paragraphs))
+    workflow = translate(Translating(), "German", memory="de.po")
+
+    async def job() -> None:
+        run = await read_all(workflow, Document(text, "a.md"), store=SQLiteStore("runs.db"))
+        assert run.outputs[0].passed
 
     return job

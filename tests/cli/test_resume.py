@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import shlex
+import threading
 
 import pytest
 
@@ -30,6 +31,32 @@ def at_terminal(agentflow, typed, *arguments):
     os.close(keyboard)
     os.close(terminal)
     return process.returncode, stdout.decode(), stderr.decode()
+
+
+def test_a_translation_killed_half_way_pays_only_for_the_rest(agentflow, tmp_path):
+    (tmp_path / "a.txt").write_text("\n\n".join(f"Mot{letter}" for letter in "abcdefghij"))
+    half_way, killed = threading.Event(), threading.Event()
+
+    def answer(body):
+        if len(server.bodies) == 12:  # the score of the sixth segment
+            half_way.set()
+            killed.wait(60)
+        is_verdict = "response_format" in body
+        return text_chunks('{"score": 10, "reason": ""}' if is_verdict else "Word")
+
+    with serving(answer) as server:
+        options = ["--store", "db", "--output", "b.txt", "--set", "concurrency=1"]
+        options += ["--model", "m", "--base-url", server.url]
+        with agentflow.start(
+            "run", "translate", "--file", "a.txt", "--run-id", "r", *options
+        ) as run:
+            assert half_way.wait(60)
+            run.kill()
+        killed.set()
+        assert not (tmp_path / "b.txt").exists()
+        agentflow("resume", "translate", "r", *options)
+    assert (tmp_path / "b.txt").read_text() == "\n\n".join(["Word"] * 10)
+    assert len(server.bodies) == 2 * 10 + 1  # the call in flight is made again
 
 
 def test_the_game_plays_at_a_terminal(agentflow):
