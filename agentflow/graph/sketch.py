@@ -10,6 +10,7 @@ from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.port import RequestPort
 from agentflow.graph.subworkflow import Subworkflow
+from agentflow.support.shapes import Shape
 from agentflow.support.terminal import one_line
 
 Kind = Literal["executor", "chat", "port", "workflow", "join", "exit"]
@@ -71,9 +72,18 @@ def sketch(graph: Graph, expand: bool, prefix: str = "", path: str = "") -> Sket
 def _add_exit(child: Sketch, graph: Graph, key: str) -> None:
     child.boxes.append(Box(key, "output", "exit"))
     for rank, node in enumerate(graph.nodes.values()):
-        is_last = not node.groups or bool(node.yields.options)
+        is_last = not node.groups or bool(node.yields.options) or _returns_past_edges(node, graph)
         if node.output_role is OutputRole.FINAL or (node.gives_final_outputs and is_last):
             child.arrows.append(Arrow(f"{key}_n{rank}", key))
+
+
+def _returns_past_edges(node: Node, graph: Graph) -> bool:
+    """Whether it returns a type that none of its targets takes, which becomes an output."""
+    if node.is_chat or isinstance(node.executor, Subworkflow):
+        return False
+    taken = Shape.union(graph.nodes[target].handlers.takes for target in node.group_by_target)
+    taken = Shape.union([taken, taken.list_items()])  # as a fan-in's target does
+    return any(not taken.meets(Shape([option])) for option in node.handlers.returns.options)
 
 
 def _kind_of(node: Node) -> Kind:

@@ -21,7 +21,7 @@ _CUTS = [
     re.compile(r"\s+"),
 ]
 _NEVER_A_WORD = re.compile(r"\[\^.*|\{[#:.].*|:\w+:|!\[\].*|[^\w{%#]+")
-_BULLET = re.compile(r"[-*\u2022]\s+")
+_BULLET = re.compile(r"(?:[-*\u2022>]|#+)\s+")
 
 
 def segments_in(text: str, syntax: Syntax, depth: int = 0) -> Iterator[tuple[int, int]]:

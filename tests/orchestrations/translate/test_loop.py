@@ -243,3 +243,7 @@ async def test_a_document_resumes_from_every_checkpoint():
         lambda: translate(translating(scrambled), evaluator=scoring(5)),
         Document("# One\n\nTwo\n", "a.md"),
     )
+
+
+def test_the_diagram_shows_where_a_segment_leaves_the_loop():
+    assert "n4_n1 --> n4\n" in translate(Scripted()).to_mermaid(expand=True)
