@@ -110,10 +110,10 @@ class _MapRun:
 
     def _first_failure(self) -> ExecutorError:
         first, *others = (self.failures[index] for index in sorted(self.failures))
+        if others and not first._place:
+            first._at(f"in a map, in which {len(others) + 1:,} of {len(self.items):,} items failed")
         for other in others[:_MOST_NOTES]:
             first.add_note(f"In the same map: {other}")
-        if len(others) > _MOST_NOTES:
-            first.add_note(f"{len(others) - _MOST_NOTES} more items failed.")
         return first
 
     def _report_progress(self) -> None:

@@ -145,6 +145,7 @@ async def test_the_others_go_on_after_a_failure_and_a_resume_runs_only_the_rest(
     calls, bad = [], {"b": ValueError("no b"), "c": ValueError("no c")}
     with pytest.raises(ExecutorError, match=r"'body\[1\]' failed: ValueError: no b") as raised:
         await mapping(failing(calls, bad), concurrency=1).run("a b c d", store=store, run_id="r")
+    assert "2 of 4 items failed" in str(raised.value)
     assert "no c" in raised.value.__notes__[0]
     run = await mapping(failing(calls, {}), concurrency=1).resume("r", store=store)
     assert (run.text, calls) == ("a | b | c | d", ["a", "b", "c", "d", "b", "c"])
