@@ -93,11 +93,19 @@ def _constructor(cls):
         if forms := _forms(_tree(owner), "__init__"):
             return forms[0].replace("__init__", cls.__name__).replace(" -> None`", "`")
     fields = [field for owner in reversed(cls.__mro__) for field in _fields(owner)]
+    fields = list({field.partition(":")[0]: field for field in fields}.values())  # if overridden
+    later = [field for field in fields if _is_keyword_only(cls, field.partition(":")[0])]
+    if later and later != fields and "*" not in fields:
+        fields = [*(field for field in fields if field not in later), "*", *later]
     is_keyword_only = dataclasses.is_dataclass(cls) and all(
         field.kw_only for field in dataclasses.fields(cls)
     )
     star = "*, " if is_keyword_only or hasattr(cls, "model_fields") else ""
     return f"`{cls.__name__}({star}{', '.join(fields)})`" if fields else ""
+
+
+def _is_keyword_only(cls, name):
+    return getattr(getattr(cls, "__dataclass_fields__", {}).get(name), "kw_only", False) is True
 
 
 def _fields(cls):

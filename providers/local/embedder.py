@@ -2,6 +2,7 @@
 
 import threading
 from functools import cache
+from os import PathLike, fspath
 from pathlib import Path
 
 import anyio
@@ -24,8 +25,8 @@ class LocalEmbedder(Embedder):
     A text's vector is the mean of those of its first 256 tokens. The default is for English.
     """
 
-    def __init__(self, model: str = DEFAULT_MODEL) -> None:
-        self.model = self._source = model
+    def __init__(self, model: str | PathLike[str] = DEFAULT_MODEL) -> None:
+        self.model = self._source = fspath(model)
 
     def __repr__(self) -> str:
         return f"LocalEmbedder({self.model!r})"
