@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from orchestrations.recipes.translate import prompts
 from orchestrations.recipes.translate.glossary import Glossary
@@ -13,20 +12,16 @@ from orchestrations.recipes.translate.language_check import language_problem
 from orchestrations.recipes.translate.languages import Language
 from orchestrations.recipes.translate.markup import Syntax, find_spans, has_letters, prose_of
 from orchestrations.recipes.translate.masks import Mask
-from orchestrations.recipes.translate.messages import Harm, Task
+from orchestrations.recipes.translate.messages import Harm, Problem, Task
+from orchestrations.recipes.translate.numbers import missing_numbers
 from orchestrations.recipes.translate.spans import Span
 
 _RESERVED = "{}<>\\"
 _RESERVED_IN_MARKDOWN = _RESERVED + "`*_~[]|"
 _STARTS_A_BLOCK = re.compile(r"(#{1,6}|[-+])(\s|$)|~~~|[-=_ ]+$|:::|!!!")
 _POSITIONAL = re.compile(r"%[^(%{$]*[a-zA-Z@]|\{(:[^}]*)?\}")
-_THOUSANDS = re.compile(r"(?<=\d)[,.'\u2019\u066c\s](?=\d{3}(?!\d))")
+_ACCELERATOR = re.compile(r"(?!(?<=[A-Z])&[A-Z])[&_](?=[^\W\d_])")  # as in E&xit, but not Q&A
 _SHINGLE = 8  # characters
-
-
-class Problem(NamedTuple):
-    harm: Harm
-    text: str
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Checks:
         found = [Problem(Harm.UNSAFE, problem) for problem in unsafe]
         kept = self.glossary.terms_in(source).values()
         if problem := language_problem(source, draft, self.language, kept):
-            found.append(Problem(Harm.LANGUAGE, problem))
+            found.append(problem)
         return found + [
             Problem(Harm.WORDING, problem) for problem in self.term_problems(task, text)
         ]
@@ -100,22 +95,16 @@ def _keeps_positions(mask: Mask, reply: str, found: list[str]) -> bool:
 
 def _stray_signs(source: str, draft: str, mask: Mask, syntax: Syntax) -> Iterator[str]:
     reserved = _RESERVED_IN_MARKDOWN if syntax is Syntax.MARKDOWN else _RESERVED
-    reserved += "%" * any(text.startswith("%") for text in mask.originals.values())
+    if any(text.startswith("%") for text in mask.originals.values()):
+        reserved += "%"
+    reserved += "".join(set(_ACCELERATOR.findall(source)) - set(reserved))
     if changed := [sign for sign in reserved if source.count(sign) != draft.count(sign)]:
         yield f"It adds or drops {' '.join(changed)}, which the file may take for markup."
 
 
 def _number_problems(source: str, draft: str) -> Iterator[str]:
-    """A number that the source spells out may become digits."""
-    if missing := _numbers(source) - _numbers(draft):
+    if missing := missing_numbers(source, draft):
         yield f"It lacks or alters the number {_some(missing)}."
-
-
-def _numbers(text: str) -> Counter[str]:
-    """Whatever the script and the separators. A decimal counts as its two parts."""
-    runs = re.findall(r"\d+", _THOUSANDS.sub("", text))
-    digits = ("".join(str(unicodedata.decimal(digit)) for digit in run) for run in runs)
-    return Counter(number.lstrip("0") or "0" for number in digits if number != "00")
 
 
 def _content_problems(source: str, draft: str) -> Iterator[str]:

@@ -11,7 +11,8 @@ from orchestrations.recipes.translate.spans import Kind, Span
 LONGEST_SEGMENT = 800  # characters, with each piece of markup counted as one
 _DEEPEST = 20
 
-# What markup is replaced by in a paragraph's outline.
+# In a paragraph's outline, markup becomes one of these: a word, something that is left out at a
+# segment's edge, a break, a pair with all that it encloses, and the rest of a word or pair.
 _ATOM, _EDGE, _BREAK, _PAIR, _REST = "\x01", "\x02", "\x03", "\x04", "\x05"
 _RUN = re.compile(f"[^{_BREAK}]+")
 # The best place for a cut first: after a sentence, after a clause, after a word.
@@ -20,8 +21,9 @@ _CUTS = [
     re.compile(r"[,;:]\s+|[\uff0c\u3001]"),
     re.compile(r"\s+"),
 ]
+# A footnote's mark, {#attributes}, an :emoji:, an empty image, and invisible characters.
 _NEVER_A_WORD = re.compile(r"\[\^.*|\{[#:.].*|:\w+:|!\[\].*|[^\w{%#]+")
-_BULLET = re.compile(r"(?:[-*\u2022>]|#+)\s+")
+_BULLET = re.compile(r"(?:[-*\u2022>:]|#+)\s+")
 
 
 def segments_in(text: str, syntax: Syntax, depth: int = 0) -> Iterator[tuple[int, int]]:

@@ -66,6 +66,10 @@ class Splitter(Executor):
                 f"We can't detect {language.name}, so only the evaluator checks for it."
             )
         memory, tasks = self.settings.memory, rewriter.tasks
+        if memory is not None and memory.is_at(document.name):
+            raise InvalidInputError(
+                f"{document.name!r} can't be its own memory. Name another file."
+            )
         remembered = self._recall(memory, tasks, warnings) if memory else []
         for warning in warnings:
             ctx.add_event(WorkflowWarningEvent(warning))
@@ -86,7 +90,9 @@ class Splitter(Executor):
         for task, entry in ((task, entries[key]) for key, task in tasks.items() if key in entries):
             where, text = f"{str(memory.path)!r}, line {entry.linenum or 1}", entry.msgstr.strip()
             if problems := list(markup_problems(task, text)):
-                warnings.append(f"{where} was not used. {' '.join(problems)} Correct or delete it.")
+                warnings.append(
+                    f"{where} was not used. {' '.join(problems)} It is translated again."
+                )
                 continue
             if problems := self.settings.checks.term_problems(task, text):
                 warnings.append(
@@ -110,6 +116,8 @@ class Assembler(Executor):
         self, done: Outcome | list[Outcome] | Job, ctx: WorkflowContext[Report, Translation]
     ) -> None:
         outcomes = [done] if isinstance(done, Outcome) else done if isinstance(done, list) else []
+        for outcome in outcomes[:1]:
+            self.settings.refuse_another_language(outcome.task)
         job = done if isinstance(done, Job) else _take_job(outcomes[0].task.job, ctx)
         if job is None:  # a run in format 1, which translated its text whole
             segment = outcomes[0].segment
@@ -120,10 +128,10 @@ class Assembler(Executor):
             rewriter = Rewriter(job.document, self.settings.checks.language, translations)
             text = rewrite(job.format, rewriter)
         if self.settings.memory is not None and outcomes:
-            self.settings.memory.remove_duplicates()
+            self.settings.memory.merge_duplicates()
         failures = _failures(rewriter)
         if self.strict and failures:
-            more = f" {len(failures) - 3:,} more did not pass." * (len(failures) > 3)
+            more = f" {len(failures) - 3:,} more did not pass." if failures[3:] else ""
             raise InvalidOutputError(f"strict is set. {' '.join(failures[:3])}{more}")
         ctx.yield_output(_translation(text, rewriter))
         ctx.send_message(_report(rewriter, failures, sum((o.usage for o in outcomes), Usage())))
@@ -157,12 +165,12 @@ def _take_job(key: str, ctx: WorkflowContext[Report, Translation]) -> Job | None
 
 
 def _failures(rewriter: Rewriter) -> list[str]:
-    return [
-        f"{rewriter.place(each.line)}: {each.source[:60]!r} did not pass"
-        f"{', and stays as it was' * (each.text == each.source)}. {' '.join(each.problems)}"
-        for each in rewriter.segments
-        if not each.passed
-    ]
+    failures = []
+    for segment in (each for each in rewriter.segments if not each.passed):
+        kept = ", and stays as it was" if segment.text == segment.source else ""
+        what = f"{segment.source[:60]!r} did not pass{kept}"
+        failures.append(f"{rewriter.place(segment.line)}: {what}. {' '.join(segment.problems)}")
+    return failures
 
 
 def _translation(text: str, rewriter: Rewriter) -> Translation:

@@ -14,7 +14,8 @@ _Row = tuple[int, list[str]]  # its line, and its cells
 
 _DELIMITERS = ",;\t"
 _NAMED_DELIMITER = re.compile(r"sep=(.)(?=[\r\n])")  # a first line that Excel writes and reads
-_HEADINGS = re.compile(r"(source|original|term|from)\b.*\n(target|translat\w+|to)\b.*", re.I)
+_HEADINGS = re.compile(r"(source|original|term|from)( \S+)?\n(target|translat\w+|to)( \S+)?", re.I)
+_SHORTEST_LANGUAGE_NAME = 4
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts that join words
 _WORD_CHARACTER = f"[^\\W{_UNSPACED}]"
 
@@ -132,6 +133,8 @@ def _below_header(name: str, rows: list[_Row], language: Language) -> list[_Row]
         is_reversed = True
     elif len(cells) == len(set(codes)) == 2:
         if all(map(language.differs_from, codes)):
+            if min(map(len, cells)) < _SHORTEST_LANGUAGE_NAME:  # "No,Ne" are also two codes
+                return rows
             raise InvalidInputError(
                 f"{name!r}, line {line}: this glossary is for {cells[0]} and {cells[1]}, and the "
                 f"translation is into {language.name}. Correct the header, or set `to`."

@@ -5,42 +5,72 @@ and draft share as a name, and a draft that keeps the source's words fails witho
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from orchestrations.recipes.translate.languages import Language, chances, name_of
+from orchestrations.recipes.translate.messages import Harm, Problem
 
 _WORD = re.compile(r"[^\W\d_]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002])\s+(?![a-z])")
 _LONGEST_NAME = 4  # words
 _FEWEST_BYTES = 16  # for the detector to be asked
-_SURE, _LIKELY, _RULED_OUT = 0.5, 0.1, 0.01
+_SURE, _READS_AS_PROSE, _LIKELY, _RULED_OUT = 0.5, 0.25, 0.1, 0.01
 
 
-def language_problem(source: str, draft: str, language: Language, terms: Iterable[str]) -> str:
-    """Empty if there is none. `terms` are the glossary's, which may be in any language."""
+def language_problem(
+    source: str, draft: str, language: Language, terms: Iterable[str]
+) -> Problem | None:
+    """`terms` are the glossary's, which may be in any language."""
+
+    def problem(cause: str, harm: Harm = Harm.LANGUAGE) -> Problem:
+        return Problem(harm, f"It is not in {language.name}: {cause}.")
+
     for term in terms:
         source, draft = (re.sub(re.escape(term), " ", text, flags=re.I) for text in (source, draft))
-    if _is_handed_back(source, draft) and not _is_in(source, language):
-        return f"It is not in {language.name}: it keeps the words of the source."
-    if not language.is_detectable:
-        return ""
-    names = {word for word in _WORD.findall(source) if word[0].isupper()}
+    known = set(_WORD.findall(source.casefold()))
+    new_words = [word for word in _WORD.findall(draft) if word.casefold() not in known]
+    if _is_handed_back(source, draft, new_words) and not _is_in(source, language):
+        return problem("it keeps the words of the source")
     source_code = next(iter(chances(source)))
-    for sentence in {draft: None, **dict.fromkeys(_SENTENCE_END.split(draft))}:
+    names = {word for word in _WORD.findall(source) if word[0].isupper()}
+    sentences = dict.fromkeys([draft, *_SENTENCE_END.split(draft)])
+    for sentence in sentences if language.is_detectable else ():
         plain = _WORD.sub(lambda word: "" if word[0] in names else word[0], sentence)
         if code := _other_language(" ".join(plain.split()), language, source_code):
-            return f"It is not in {language.name}: it reads as {name_of(code)}."
-    return ""
+            # Other words in the source's language are a refusal or a remark, and no translation.
+            is_remark = code == source_code and len(new_words) > 0.7 * len(_WORD.findall(draft))
+            is_whole = sentence == draft
+            return problem(
+                f"it reads as {name_of(code)}",
+                Harm.UNSAFE if is_remark and is_whole else Harm.LANGUAGE,
+            )
+    if new_words and language.is_in_latin_script is not None:
+        scripts = {_is_latin(word) for word in _WORD.findall(draft)}
+        if language.is_in_latin_script not in scripts:
+            return problem("it is in another script")
+    return None
 
 
-def _is_handed_back(source: str, draft: str) -> bool:
+def _is_handed_back(source: str, draft: str, new_words: list[str]) -> bool:
     words, kept = _WORD.findall(source), set(_WORD.findall(draft.casefold()))
-    common = [word for word in words if word == word.lower()]
-    is_short = len(words) <= 1 or (len(words) <= _LONGEST_NAME and not common)
-    if is_short and len(source.encode(errors="replace")) < 4 * _FEWEST_BYTES:
+    if _may_be_a_name(words) or (new_words and len(words) <= _LONGEST_NAME):
         return False
+    common = [word for word in words if word == word.lower()]
     tested = common if len(common) >= 4 else words
     return sum(word.casefold() in kept for word in tested) > 0.7 * len(tested)
+
+
+def _may_be_a_name(words: list[str]) -> bool:
+    if len(words) <= 1:
+        return all(word.lower() != word.upper() for word in words)  # Chinese has no spaces
+    if len(words) > _LONGEST_NAME or any(word == word.lower() for word in words):
+        return False
+    return len(words) == 2 or max(chances(" ".join(words).lower()).values()) < _READS_AS_PROSE
+
+
+def _is_latin(word: str) -> bool:
+    return all(unicodedata.name(letter, "").startswith("LATIN") for letter in word)
 
 
 def _is_in(text: str, language: Language) -> bool:

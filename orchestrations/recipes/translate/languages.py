@@ -4,12 +4,14 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any
 
 import langcodes
 
 from agentflow import InvalidInputError
 
+_IN_TWO_SCRIPTS = ("az", "bs", "kk", "ku", "sr", "uz")
 _DETECTED_AS = {"nb": "no", "fil": "tl"}
 
 
@@ -42,10 +44,24 @@ class Language:
     def is_detectable(self) -> bool:
         return self.code in _detector().labels
 
+    @property
+    def is_in_latin_script(self) -> bool | None:
+        """None if it may or may not be."""
+        if self.code in _IN_TWO_SCRIPTS and not langcodes.get(self.tag).script:
+            return None
+        return langcodes.get(self.tag).maximize().script == "Latn"
+
     def differs_from(self, code: str) -> bool:
-        """Whether a file's own note of its language names another one."""
-        other = _by_code(code.partition("@")[0])
-        return other is not None and Language("", str(other)).code != self.code
+        """Whether a file's own note of its language names another one, or another variant."""
+        ours, theirs = langcodes.get(self.tag), _by_code(code)
+        if theirs is None:
+            return False
+        if Language("", str(theirs)).code != self.code:
+            return True
+        if ours.territory and theirs.territory and ours.territory != theirs.territory:
+            return True
+        are_specific = all(each.script or each.territory for each in (ours, theirs))
+        return are_specific and ours.maximize().script != theirs.maximize().script
 
 
 def code_of(name_or_code: str) -> str | None:
@@ -64,6 +80,7 @@ def name_of(code: str) -> str:
 
 
 def _by_code(code: str) -> langcodes.Language | None:
+    code = code.replace("@latin", "-Latn").partition("@")[0]  # as gettext writes a script
     if not langcodes.tag_is_valid(code):
         return None
     found = langcodes.get(code).prefer_macrolanguage()
@@ -72,12 +89,23 @@ def _by_code(code: str) -> langcodes.Language | None:
 
 def _by_name(name: str) -> langcodes.Language | None:
     """In a phrase, a widely used language outranks a rare one that an adjective happens to name."""
-    words, found = re.split(r"\s+", name), []
-    for start in range(len(words)):
+    words = name.split()
+    found = filter(None, (_named(" ".join(words[start:])) for start in range(len(words))))
+    best = min(found, key=lambda each: len(each.language or ""), default=None)
+    if best is None or (len(best.language or "") > 2 and best == _named(" ".join(words[:-1]))):
+        return None  # the library passes over last words that it doesn't know
+    for variant, kind in product(re.findall(r"\((.+)\)", name), ("script", "territory")):
         with suppress(LookupError):
-            found.append(langcodes.find(" ".join(words[start:])).prefer_macrolanguage())
-    known = [each for each in found if each.language]
-    return min(known, key=lambda each: len(each.language or ""), default=None)
+            return best.update(langcodes.find_name(kind, variant, "en"))
+    return best
+
+
+def _named(name: str) -> langcodes.Language | None:
+    try:
+        found = langcodes.find(name).prefer_macrolanguage()
+    except LookupError:
+        return None
+    return found if found.language else None
 
 
 @cache

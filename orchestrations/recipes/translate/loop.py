@@ -9,6 +9,7 @@ from agentflow import (
     AgentResponse,
     ChatClient,
     ChatMessage,
+    ConfigurationError,
     ContentFilterError,
     ContextOverflowError,
     Executor,
@@ -18,7 +19,7 @@ from agentflow import (
     state_field,
 )
 from orchestrations.recipes.translate import prompts
-from orchestrations.recipes.translate.checks import Checks, Problem, markup_problems, prose
+from orchestrations.recipes.translate.checks import Checks, markup_problems, prose
 from orchestrations.recipes.translate.markup import prose_of
 from orchestrations.recipes.translate.masks import Mask
 from orchestrations.recipes.translate.memory import Memory
@@ -27,6 +28,7 @@ from orchestrations.recipes.translate.messages import (
     Draft,
     Harm,
     Outcome,
+    Problem,
     Review,
     Task,
     Verdict,
@@ -57,6 +59,14 @@ class Settings:
 
     def terms_for(self, task: Task) -> dict[str, str]:
         return self.checks.glossary.terms_in(prose(task.source, task.context.syntax))
+
+    def refuse_another_language(self, task: Task) -> None:
+        if (tag := task.context.language) not in ("", self.checks.language.tag):
+            raise ConfigurationError(
+                f"This run translates into {tag}, and the workflow into "
+                f"{self.checks.language.name}. Resume it with the settings that it began with, "
+                f"such as to={tag}."
+            )
 
     def passes(self, attempt: Attempt) -> bool:
         return attempt.harm is Harm.NONE and attempt.score >= self.threshold
@@ -129,6 +139,7 @@ class Translator(Executor):
         return replace(draft, text=text, reply="", is_whole=True, is_piecemeal=True, usage=usage)
 
     async def _ask(self, task: Task, mask: Mask, exchange: list[ChatMessage]) -> AgentResponse:
+        self.settings.refuse_another_language(task)
         # The embedded model is slow and may loop. Others may need the room to reason in.
         is_embedded = isinstance(self.client, LocalChatClient)
         agent = self.client.as_agent(
@@ -154,6 +165,7 @@ class Evaluator(Executor):
     @handler
     async def evaluate(self, draft: Draft) -> Review | Outcome:
         settings = self.settings
+        settings.refuse_another_language(draft.task)
         stored = self.reviews[: draft.round - 1 - len(draft.earlier)]
         earlier = (*(review.attempt for review in stored), *draft.earlier)
         if not draft.failure and any(attempt.text == draft.text for attempt in earlier):

@@ -17,27 +17,44 @@ class Syntax(enum.Enum):
     ICU = "icu"  # a branch of a plural, in which # is the number
 
 
-# No pattern runs far without an end in sight, which keeps the search linear.
+# No pattern runs far without an end in sight, which keeps the search linear. Chinese and
+# Japanese (from U+2E80) put no space around markup, so their letters count as a boundary.
 _NOT_A_WORD = r"""
-    (?i:<(?P<verbatim>code|kbd|samp|tt)\b[^<>]{0,500}>.{0,1000}?</(?P=verbatim)>)
-  | \b(?:[a-z][a-z0-9+]{1,15}://|www\.|mailto:)
+    # Code in HTML
+    (?is:<(?P<verbatim>code|kbd|samp|tt)\b[^<>]{0,500}>.{0,1000}?</(?P=verbatim)>)
+    # A URL, a path, a mail address, a @mention and a [[wiki link]]
+  | (?a:\b)(?:[a-z][a-z0-9+]{1,15}://|www\.|mailto:)
     (?:[\w!\#-'+-/:;=?@~](?<![\u2e80-\uffff])|\([\w.,'-]{0,100}\))*(?<![.,;:!?'_])
-  | (?<![\w/<.~}>)\]`*-])[.~]{0,2}(?:/[\w.-]{0,60}\w(?<![\u2e80-\uffff])){2,20}/?
-  | (?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}
+  | (?<![^\W\u2e80-\uffff])(?<![/<.~}>)\]`-])[.~]{0,2}(?:/[\w.-]{0,60}\w(?<![\u2e80-\uffff])){2,20}/?
+  | (?a:(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8})
+  | (?a:(?<![\w%]))@[A-Za-z][A-Za-z0-9/-]{1,60} | \[\[[^\[\]`]{1,200}\]\](?![(\[])
+    # A file's name, a --flag and a snake_case name
+  | (?a:(?<![\w/.-])[A-Za-z0-9][\w/.-]{0,100}
+       \.(?:css|csv|html|ini|js|json|md|pdf|png|po|py|sh|toml|ts|txt|xml|ya?ml|zip)\b)
+  | (?a:(?<![\w-])--[a-z][a-z0-9-]{1,60} | \b[A-Za-z][A-Za-z0-9]{1,40}(?:_[A-Za-z0-9]{1,40}){1,9}\b)
+    # {{name}}, {% tag %}, {name} with $, % or # before it, and {name:format}
   | \{\{\{?[^{}`]{0,300}\}\}\}? | \{%[^{}`]{0,300}%\}
-  | [$%\#]?\{[^{}`\s]{0,100}\} | \{[\w.]{1,100}\ *[,:][^{}`]{0,100}\}
-  | \$t\([^()`]{0,300}\) | \$[A-Z_]{2,60}\$? | @(?:\.\w{1,20})?:[\w.]{0,100}\w
-  | %\([^()`]{1,100}\)[-+\#0-9.]{0,8}[a-zA-Z] | %\w{2,60}%
+  | [$%\#]?\{[^{}`\s]{0,100}\} | \{[\w.]{1,100}\ *[,:!](?:[^{}`]|\{[^{}`]{0,100}\}){0,300}\}
+    # $t(key), $NAME and @:key
+  | \$t\([^()`]{0,300}\) | \$[A-Z_]{2,60}(?a:\b)\$? | @(?:\.\w{1,20})?:[\w.]{0,100}\w
+    # %(name)s, %<name>s, %name%, %1$s and %1
+  | %(?:\([^()`]{1,100}\)|<\w{1,100}>)[-+\#0-9.]{0,8}[a-zA-Z] | %\w{2,60}%
   | (?<![\d%])%(?:\d{1,2}\$)?[-+\#0-9.]{0,8}l{0,2}[sdifur@] | %% | %\d{1,2}
-  | (?<![\w:]):[a-z][a-z_+-]{1,40}(?::|\b)
+    # :name and :emoji:
+  | (?<![^\W\u2e80-\uffff]|:):[a-z][a-z_+-]{1,40}(?::|(?![^\W\u2e80-\uffff]))
+    # Controls, direction marks and halves of characters
   | [\x00-\x08\x0b\x0c\x0e-\x1f\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]+
 """
-_PRINTF = r"%(?:\([^()]{1,100}\)|\d{1,2}\$)?[-+\#\ 0-9.*']{0,8}[hlLjzt]{0,2}[a-zA-Z@%]?"
+_PRINTF = r"""
+    %(?:\([^()]{1,100}\)|<\w{1,100}>|\d{1,2}\$)?[-+\#\ 0-9.*']{0,8}[hlLjzt]{0,2}[a-zA-Z@%]?
+"""
 _OUTSIDE_MARKDOWN = r"""
     (?P<tag></?[\w:.-]{1,60}(?:\s[^<>]{0,2000})?/?>) | &\#?\w{1,30}; | `[^`]{1,500}`
+  | (?a:\$[A-Za-z_]\w{0,60}\$?)
   | (?P<break>\r\n|[\n\r\t\x85\u2028\u2029]|\ \|\ )
 """
 _OF_MARKDOWN = r"""
+    # A footnote's mark; a task's box, and the marks of an alert and a container
     \[\^[^\]\s]{1,100}\] | (?P<break>^\[[ xX]\](?=\ )|^\[![A-Za-z]{1,20}\]|^:{3,}\ ?[\w-]*)
 """
 _PATTERNS = {

@@ -32,21 +32,30 @@ class Memory:
                 f"translation is into {self.language.name}. Give each language its own file."
             )
         self._append("")  # now, and not once a segment has been paid for
-        return _usable(entries)
+        return {_key(entry): entry for entry in entries if _is_usable(entry)}
 
     def add(self, task: Task, text: str) -> None:
         label, source = task.key
         context = f"msgctxt {quoted(label)}\n" if label else ""
         self._append(f"\n{context}msgid {quoted(source)}\nmsgstr {quoted(text)}\n")
 
-    def remove_duplicates(self) -> None:
-        """A retranslated fuzzy entry leaves one, and so do runs that overlap."""
+    def merge_duplicates(self) -> None:
+        """A segment that was translated again takes the place of its old entry, with its notes."""
         entries = read_entries(Document.read(self.path))
-        current = [entry for entry in entries if not entry.obsolete]
-        kept = {_key(entry): entry for entry in current} | _usable(entries)
-        if len(kept) < len(current):
-            entries[:] = [e for e in entries if e.obsolete or kept[_key(e)] is e]
+        firsts: dict[tuple[str, str], polib.POEntry] = {}
+        kept = []
+        for entry in entries:
+            is_ours = not (entry.obsolete or entry.msgid_plural)
+            if is_ours and (first := firsts.setdefault(_key(entry), entry)) is not entry:
+                _update(first, entry)
+            else:
+                kept.append(entry)
+        if len(kept) < len(entries):
+            entries[:] = kept
             Document(str(entries)).save(self.path)
+
+    def is_at(self, path: str) -> bool:
+        return bool(path) and self._file.resolve() == Path(path).expanduser().resolve()
 
     @property
     def _file(self) -> Path:
@@ -76,9 +85,18 @@ class Memory:
             ) from None
 
 
-def _usable(entries: polib.POFile) -> dict[tuple[str, str], polib.POEntry]:
-    """Of two with one key, the first, which a person may have corrected."""
-    return {_key(entry): entry for entry in reversed(entries) if entry.translated()}
+def _is_usable(entry: polib.POEntry) -> bool:
+    return bool(entry.translated() and entry.msgstr.strip())
+
+
+def _update(first: polib.POEntry, later: polib.POEntry) -> None:
+    notes = [first.tcomment, later.tcomment]
+    if _is_usable(later):
+        if first.msgstr not in ("", later.msgstr):
+            notes.append(f"Was: {first.msgstr}")
+        first.msgstr = later.msgstr
+        first.flags = [flag for flag in first.flags if flag != "fuzzy"]
+    first.tcomment = "\n".join(filter(None, notes))
 
 
 def _key(entry: polib.POEntry) -> tuple[str, str]:

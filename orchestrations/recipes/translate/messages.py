@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -20,6 +21,7 @@ class Context:
     syntax: Syntax = Syntax.TEXT
     label: str = ""
     notes: str = ""
+    language: str = ""  # the target's tag, which a resume must keep to
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Harm(enum.IntEnum):
     WORDING = 1
     LANGUAGE = 2
     UNSAFE = 3  # it loses, invents or breaks something, and must stay out of the file
+
+
+class Problem(NamedTuple):
+    harm: Harm
+    text: str
 
 
 class Verdict(BaseModel):

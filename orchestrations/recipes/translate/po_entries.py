@@ -10,7 +10,7 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 STRING = r'"(?:[^"\\\r\n]|\\.)*"'
 
 _VALID_LINE = re.compile(rf"(#.*|(msgctxt|msgid|msgid_plural|msgstr|msgstr\[\d\])?\s*{STRING})?")
-_RARE_ESCAPE = re.compile(r"\\(?:\\|a|([0-7]{1,3})|x([0-9a-fA-F]{1,2}))")
+_RARE_ESCAPE = re.compile(r"\\\\|(?:\\(?:a|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}))+")
 # polib drops the last entry if a comment follows it, and misses that it has no msgstr.
 _LAST_ENTRY = ['#~ msgid "end"', '#~ msgstr ""']
 
@@ -59,10 +59,10 @@ def _as_polib_reads_it(line: str) -> str:
     return _RARE_ESCAPE.sub(_character, re.sub(r'^([\w\[\]]+)"', r'\1 "', line))
 
 
-def _character(escape: re.Match[str]) -> str:
-    if escape[1] or escape[2]:
-        return polib.escape(chr(int(escape[1], 8) if escape[1] else int(escape[2], 16)))
-    return escape[0].replace("\\a", "\a")
+def _character(escapes: re.Match[str]) -> str:
+    """Octal and hexadecimal escapes are bytes, of which several may make one character."""
+    data = escapes[0].encode().decode("unicode_escape").encode("latin-1")
+    return polib.escape(data.decode(errors="replace"))
 
 
 def _broken(file: Document, line: int, cause: str) -> InvalidInputError:

@@ -54,7 +54,7 @@ def comparison(source: str, draft: str, language: str) -> str:
 
 
 def is_echoed(text: str) -> bool:
-    phrases = (_TASK, _REVIEWER, _REJECTED, "the text above", "translation and nothing else")
+    phrases = (_TASK, _REVIEWER, _REJECTED, "translation and nothing else")
     return any(phrase.lower() in text.lower() for phrase in phrases)
 
 

@@ -7,8 +7,15 @@ _THINKING = re.compile(r"\A<think>.*?</think>", re.S)
 _FENCED = re.compile(r"(```+|~~~+)(?:[\w-]*\n)?(.*?)\1", re.S)
 _OPENING_LINE = re.compile(r"\A.{0,200}[:\uff1a]\**\s*\n(?=\s*\S)")
 _TRANSLATION = "(?:translat|tradu[cçzit]|übersetz|vertal|перевод|翻译|翻訳)"
-_OPENING_WORDS = (
-    rf"\A(?:[^:\n]{{0,60}}{_TRANSLATION}[^:\n]{{0,60}}|(?:in )?LANGUAGE)[:\uff1a]\**\s*(?=\S)"
+_OPENING_WORDS = re.compile(
+    rf"""\A\**(?:(?:sure|certainly|of\ course|okay)[,!.]\ *)?
+    (?: (?:here(?:\ is|['\u2019]s)|hier\ ist|voici|aqu[ií]\ (?:está|tienes?))
+        [^:\n]{{0,30}}{_TRANSLATION}[^:\n]{{0,40}}
+      | here\ (?:you\ go|it\ is)(?:\ in\ \w+)?
+      | (?:the\ )?(?:\w+\ )?(?:translation|translated\ text)(?:\ (?:in|into|to)\ \w+)?(?:\ is)?
+      | übersetzung | traduction | traducción
+    )\ ?[:\uff1a]\**\s*(?=\S)""",
+    re.I | re.X,
 )
 _CLOSING_REMARK = re.compile(rf"\n\n(?=\W{{0,3}}note\b|[^\n]{{0,60}}{_TRANSLATION}).*", re.I | re.S)
 _BLOCK_MARK = re.compile(r"\A(?:#{1,6}|[-*+>]) +")
@@ -16,7 +23,8 @@ _BLOCK_MARK = re.compile(r"\A(?:#{1,6}|[-*+>]) +")
 
 def unwrapped(reply: str, source: str, language: str) -> str:
     """Without a fence, quotes, a remark or a heading's mark that `source` lacks."""
-    opening_words = re.compile(_OPENING_WORDS.replace("LANGUAGE", re.escape(language)), re.I)
+    label = re.compile(rf"\A(?:in )?{re.escape(language)}:\s*(?=\S)", re.I)
+    is_about_translating = re.search(_TRANSLATION, source, re.I) or _OPENING_WORDS.match(source)
     text, before = _THINKING.sub("", reply.strip()).strip(), None
     while text != before:
         before = text
@@ -25,7 +33,9 @@ def unwrapped(reply: str, source: str, language: str) -> str:
         if "\n" not in source:
             text = _CLOSING_REMARK.sub("", _OPENING_LINE.sub("", text))
         if _colons(text) > _colons(source):
-            text = opening_words.sub("", text)
+            text = label.sub("", text)
+        if _colons(text) > _colons(source) or not is_about_translating:
+            text = _OPENING_WORDS.sub("", text)
         if not _BLOCK_MARK.match(source):
             text = _BLOCK_MARK.sub("", text)
         if _is_quoted(text) and not (source[0] in _QUOTES and not source[-1].isalnum()):

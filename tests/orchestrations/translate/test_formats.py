@@ -47,6 +47,28 @@ msgstr ""
         ("- [x] done[^note]\n\n[^note]: note\n", "- [x] DONE[^note]\n\n[^note]: NOTE\n"),
         ("> [!note]\n> mind $x_i$ &amp; go\n", "> [!note]\n> MIND $x_i$ &amp; GO\n"),
         ('!!! tip "look"\n    inside\n', '!!! tip "LOOK"\n    INSIDE\n'),
+        (
+            "<div>\n<code>\nls it\nexit\n</code>\nsee\n</div>",
+            "<div>\n<code>\nls it\nexit\n</code>\nSEE\n</div>",
+        ),
+        (
+            "{% highlight sh %}\nls\n\nexit\n{% endhighlight %}\nsee",
+            "{% highlight sh %}\nls\n\nexit\n{% endhighlight %}\nSEE",
+        ),
+        ("---\n\ntitle: care\nslug: care\n---\n", "---\n\ntitle: CARE\nslug: care\n---\n"),
+        (
+            "use **/etc/hosts**, --force, a_b or max_size",
+            "USE **/etc/hosts**, --force, A_B OR max_size",
+        ),
+        (
+            "ask @someone for config.yaml or [[a page]]",
+            "ASK @someone FOR config.yaml OR [[a page]]",
+        ),
+        ("[TOC]\n\nterm\n: meaning\n", "[TOC]\n\nTERM\n: MEANING\n"),
+        (
+            '=== "tab"\n\n    text\n\n::: a.b\n    c: d\n',
+            '=== "TAB"\n\n    TEXT\n\n::: a.b\n    c: d\n',
+        ),
         ("::: tip\ninside\n:::\n", "::: tip\nINSIDE\n:::\n"),
         ("## set-up {#set-up}\n", "## SET-UP {#set-up}\n"),
         (
@@ -197,12 +219,26 @@ async def test_rare_characters_and_escapes_in_a_catalog_come_back():
             "GOT {g, select, a {{n, plural, offset:1 other {# OF {x}}}} other {IT}} AT {t, time}",
         ),
         ("no car | {0} cars, %{who}, :name, %1$s", "NO CAR | {0} CARS, %{who}, :name, %1$s"),
+        (
+            "hi $user, %<n>s, {t:>{w}}, {0,choice,0#no|1#{0}}",
+            "HI $user, %<n>s, {t:>{w}}, {0,choice,0#no|1#{0}}",
+        ),
         ("https://a.example/x", "https://a.example/x"),
     ],
 )
 async def test_a_messages_syntax_is_kept(source, result):
     translation, _ = await translated(json.dumps({"key": source}), "en.json", str.upper)
     assert json.loads(translation.text) == {"key": result}
+
+
+async def test_an_apostrophe_never_quotes_a_placeholder():
+    result, _ = await translated('["File of {name}"]', "a.json", lambda _: "Fichier d'{1}", "fr")
+    assert result.text == '["Fichier d\u2019{name}"]'
+
+
+async def test_escaped_bytes_reach_the_model_as_their_character():
+    await translated('msgid "Caf\\303\\251"\nmsgstr ""', "a.po", model := translating(scrambled))
+    assert sources(model)[0] == "Café"
 
 
 async def test_json_changes_only_in_its_string_values():
@@ -228,6 +264,7 @@ async def test_plural_cases_that_the_language_needs_and_the_source_lacks_are_nam
         ("a.json", '\n["{n, plural, one {a}"]', "line 2: .* never closed"),
         ("a.po", 'msgid "a"\nmsgstr "b\n', "line 2: .* quoted text"),
         ("a.po", 'msgid "a"\n\nmsgid "b"\nmsgstr ""', "line 3: an entry needs"),
+        ("a.po", 'msgid "a"\nmsgstr ""\n' * 2, "line 3: this msgid is already on line 1"),
         ("a.po", '\nmsgid "a"\n', "line 2: an entry needs"),
         ("a.po", 'msgid "a"\nmsgid_plural "b"\nmsgstr ""', "line 1: msgid_plural goes with"),
         (

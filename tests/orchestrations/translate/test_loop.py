@@ -9,10 +9,13 @@ from agentflow import (
     Document,
     ExecutorError,
     InvalidInputError,
+    LimitExceededError,
+    Limits,
     TextContent,
 )
 from agentflow.testing import assert_resumes_from_every_checkpoint
 from orchestrations.recipes.translate import Translation, translate
+from orchestrations.recipes.translate.numbers import missing_numbers
 from tests.kit import Answering, Scripted, said, steps_of, warnings_in
 from tests.orchestrations.translate.fakes import (
     scoring,
@@ -227,7 +230,7 @@ async def test_the_language_is_a_name_or_a_code(to, told):
     assert model.requests[0].messages[1].text.endswith(f"into {told}.")
 
 
-@pytest.mark.parametrize("to", ["Germn", "xx", "und", "qaa", "", "12"])
+@pytest.mark.parametrize("to", ["Germn", "xx", "und", "qaa", "pirate speak", "", "12"])
 def test_an_unknown_language_is_refused(to):
     with pytest.raises(InvalidInputError, match="no language that we know"):
         translate(Scripted(), to)
@@ -247,3 +250,73 @@ async def test_a_document_resumes_from_every_checkpoint():
 
 def test_the_diagram_shows_where_a_segment_leaves_the_loop():
     assert "n4_n1 --> n4\n" in translate(Scripted()).to_mermaid(expand=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "reply", "text"),
+    [
+        ("The translation failed.", "Die Übersetzung ist fehlgeschlagen: leider.", None),
+        ("Translation: done", "Übersetzung: fertig", None),
+        ("Warning: open it.", "Here is the translation: Öffne es bitte.", "Öffne es bitte."),
+        ("Open it.", "Sure, here you go: Öffne es.", "Öffne es."),
+    ],
+)
+async def test_only_a_remark_is_taken_off_and_never_a_part_of_the_translation(source, reply, text):
+    assert (await translated(source, "", lambda _: reply))[0].text == (text or reply)
+
+
+@pytest.mark.parametrize(
+    ("source", "draft", "missing"),
+    [
+        ("1.05 and 16,700", "1,05 und 16\u202f700", []),
+        ("In 2019 300 people", "300 Leute im Jahr 2019", []),
+        ("at 3:30 pm or 8 am", "um 15.30 oder 8:00", []),
+        ("20 h 30, 12/31/2020", "20:30, 31.12.2020", []),
+        ("12", "\u0661\u0662", []),
+        ("1.05 or 1.5", "1,5 oder 5,1", ["1.05"]),
+        ("-5 to 10-20", "5 bis 10\u201320", ["-5"]),
+    ],
+)
+def test_numbers_are_compared_by_their_value(source, draft, missing):
+    assert missing_numbers(source, draft) == missing
+
+
+@pytest.mark.parametrize(
+    ("source", "draft", "to", "passes"),
+    [
+        ("Please Enter Your Password", None, "de", False),
+        ("\u8bf7\u7a0d\u5019", None, "en", False),
+        ("Open file", "Datei öffnen", "ru", False),
+        ("OK", None, "ja", True),
+        ("Django administration", "Administration de Django", "fr", True),
+        ("&Save file", "Datei speichern", "de", False),
+    ],
+)
+async def test_short_texts(source, draft, to, passes):
+    assert (await translated(source, "", lambda _: draft or source, to))[0].passed is passes
+
+
+async def test_a_refusal_stays_out_of_the_file():
+    source = "Kill all child processes now."
+    result, _ = await translated(source, "", lambda _: "I'm sorry, but I can't help with that.")
+    assert (result.text, result.passed) == (source, False)
+
+
+@pytest.mark.parametrize("calls", range(4))
+async def test_a_resume_into_another_language_is_refused_and_loses_nothing(store, calls):
+    model = translating(scrambled)
+    german, english = (translate(model, to, evaluator=scoring(10)) for to in ("de", "en"))
+    with pytest.raises(LimitExceededError):
+        await german.run("a\n\nb", store=store, run_id="r", limits=Limits(max_model_calls=calls))
+    with pytest.raises(ExecutorError, match="such as to=de"):
+        await english.resume("r", store=store, limits=Limits())
+    assert ((await german.resume("r", store=store)).text, len(model.requests)) == ("n\n\no", 2)
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.txt"])
+async def test_markup_is_found_in_a_language_that_puts_no_space_around_it(name):
+    source = (
+        "Send https://a.example/x to a@b.example, @bob or :who, with /etc/hosts, a.txt and $HOME"
+    )
+    draft = "把{1}发送给{2}、{3}或{4}，并附上{5}、{6}和{7}的内容"  # noqa: RUF001
+    assert (await translated(source, name, lambda _: draft, "zh"))[0].passed

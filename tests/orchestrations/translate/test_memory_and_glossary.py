@@ -49,8 +49,36 @@ async def test_a_persons_correction_stands_unless_it_would_damage_the_file(memor
     result, [warning] = await translated("One\n\nTwo `x`\n\nThree", "a.md", model, memory=memory)
     assert (result.text, sources(model)) == ("Eins\n\nGjb `x`\n\nGuerr", ["Three", "Two {1}"])
     assert "was not used. It lacks or alters `x`" in warning
-    assert '"Zwei"' in memory.read_text()
+    assert "# Was: Zwei\n" in memory.read_text()
+    assert '# Why?\nmsgid "Three"\nmsgstr "Guerr"' in memory.read_text()
+    assert (await translated("Two `x`", "a.md", {}, memory=memory))[0].passed
     assert not msgfmt_errors(memory.read_text())
+
+
+async def test_a_plural_entry_in_the_memory_is_passed_over(memory):
+    memory.write_text('msgid "One"\nmsgid_plural "Ones"\nmsgstr[0] "a"\nmsgstr[1] "b"\n')
+    assert (await translated("One", "", scrambled, memory=memory))[0].text == "Bar"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("zh-Hans", "zh-TW"), ("pt-BR", "Portuguese (Portugal)"), ("sr@latin", "sr-Cyrl")],
+)
+async def test_a_memory_of_another_variant_of_the_language_is_refused(memory, first, second):
+    await translated("One", "", scrambled, first, memory=memory)
+    with pytest.raises(ExecutorError, match="its own file"):
+        await translated("One", "", scrambled, second, memory=memory)
+
+
+async def test_a_catalog_is_not_its_own_memory(memory):
+    with pytest.raises(ExecutorError, match="its own memory"):
+        await translated('msgid "a"\nmsgstr ""', str(memory), {}, memory=memory)
+
+
+async def test_a_first_term_that_looks_like_two_codes_is_no_header(tmp_path):
+    (path := tmp_path / "terms.csv").write_text("No,Ne\n")
+    await translated("No", "", model := translating(str.upper), "cs", glossary=path)
+    assert '"No" as "Ne"' in model.requests[0].messages[0].text
 
 
 async def test_what_did_not_pass_is_not_remembered(memory):

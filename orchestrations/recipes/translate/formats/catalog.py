@@ -16,7 +16,9 @@ from orchestrations.recipes.translate.po_entries import LINE, STRING, quoted, re
 
 _MSGSTRS = re.compile(rf"(?:\s*msgstr(?:\[\d\])?(?:\s*{STRING})+)+")
 _MSGSTR = re.compile(rf"msgstr(?:\[(\d)\])?\s*({STRING}(?:\s*{STRING})*)")
-_PRINTF_FLAGS = {f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript")}
+# Any other format is taken to be like printf's.
+_NOT_PRINTF = re.compile(r"no-.*|(.*brace|csharp|icu|java|kde.*|qt.*|rust|sh|c\+\+)-format")
+_NOT_UNDERSTOOD = {"lisp-format", "scheme-format"}
 _MOST_EXAMPLES = 4
 
 _Edit = tuple[int, int, str]
@@ -38,6 +40,11 @@ class _Catalog:
 
     def rewritten(self) -> str:
         entries = [entry for entry in self._entries if entry.msgid and not entry.obsolete]
+        first_lines: dict[tuple[str | None, str], int] = {}
+        for entry in entries:
+            line = entry.linenum or 1
+            if (first := first_lines.setdefault((entry.msgctxt, entry.msgid), line)) != line:
+                raise self._rewriter.broken(f"this msgid is already on line {first}.", line)
         edits = [edit for entry in entries for edit in self._fill(entry)]
         if count := sum(entry.fuzzy and all(_forms(entry)) for entry in entries):
             self._rewriter.warn(
@@ -65,6 +72,8 @@ class _Catalog:
         if any(bool(found[1]) != bool(entry.msgid_plural) for found in written):
             cause = "msgid_plural goes with msgstr[0], and a msgid alone with msgstr."
             raise self._rewriter.broken(cause, line)
+        for flag in _NOT_UNDERSTOOD.intersection(entry.flags):
+            self._rewriter.warn(f"the directives of {flag} are not protected. Check them.", line)
         context = _context(entry)
         if not entry.msgid_plural:
             yield *written[0].span(2), self._translated(entry.msgid, context, line)
@@ -104,9 +113,10 @@ def _forms(entry: polib.POEntry) -> list[str]:
 
 
 def _context(entry: polib.POEntry) -> Context:
-    syntax = Syntax.TEXT if _PRINTF_FLAGS.isdisjoint(entry.flags) else Syntax.PRINTF
+    formats = (flag for flag in entry.flags if flag.endswith("-format"))
+    syntax = Syntax.TEXT if all(map(_NOT_PRINTF.fullmatch, formats)) else Syntax.PRINTF
     comments = " ".join(f"{entry.comment or ''} {entry.tcomment or ''}".split())
-    return Context(syntax, entry.msgctxt or "", f"A note on it: {comments}" * bool(comments))
+    return Context(syntax, entry.msgctxt or "", f"A note on it: {comments}" if comments else "")
 
 
 def _source_of_form(entry: polib.POEntry, counts: list[int], syntax: Syntax) -> str:

@@ -10,7 +10,8 @@ from orchestrations.recipes.translate.formats.rewriter import Rewriter, edited
 from orchestrations.recipes.translate.messages import Context
 
 _FRONT_MATTER = re.compile(
-    r"(---|\+\+\+)[ \t]*\r?\n(?=[ \t]*[^\s])(.*?)^(?:\1|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.S | re.M
+    r"(---|\+\+\+)[ \t]*\r?\n(?=[ \t]*\S|\s*[a-z_]+:)(.*?)^(?:\1|\.\.\.)[ \t]*(?:\r?\n|\Z)",
+    re.S | re.M,
 )
 _FIELD = re.compile(r"^[\w\"'-]+[ \t]*[:=]", re.M)
 _PROSE_FIELDS = {

@@ -22,7 +22,10 @@ def rewrite_json(text: str, rewriter: Rewriter) -> str:
         elif token["string"]:
             line, position = line + text.count("\n", position, token.start()), token.start()
             path = ".".join(filter(None, keys[-_DEEPEST_KEYS:]))
-            source, context = json.loads(token[0]), Context(notes=f"Its key is {path}" * bool(path))
+            source, context = (
+                json.loads(token[0]),
+                Context(notes=f"Its key is {path}" if path else ""),
+            )
             if (result := rewrite_message(source, context, line, rewriter)) != source:
                 edits.append((*token.span(), json.dumps(result, ensure_ascii=escapes_all)))
         elif token[0] in "{[":

@@ -38,10 +38,18 @@ _blocks = (
     .disable(["inline", "text_join"])
 )
 _BETWEEN_HTML_TEXTS = re.compile(
-    r"<(script|style|pre|textarea|svg)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)|<[?!][^>]*>?"
+    r"<(script|style|pre|textarea|svg|code(?=[^<>]*>[ \t]*[\r\n]))\b.*?(?:</\1>|\Z)|"
+    r"<!--.*?(?:-->|\Z)|<[?!][^>]*>?"
     rf"|</?(?:{'|'.join(block_names)})\b(?:\"[^\"]*\"|[^<>\"])*>",
     re.S | re.I,
 )
+# What site generators add to Markdown: Jekyll's code, and MkDocs' contents, snippets and API pages.
+_NOT_PROSE = re.compile(
+    r"^[ \t]*(?:\{%-? *highlight\b(?:(?!\{%-? *highlight)[\s\S])*?endhighlight *-?%\}"
+    r"|\[\[?_?TOC_?\]\]?(?=\s*$)|--8<--.*|::: \w+\.[\w.]+.*(?:\n[ \t]+\S.*)*)",
+    re.M,
+)
+_TAB = re.compile(r'^([ \t]*)===(?= +")', re.M)
 _SHORT_REFERENCE = re.compile(r"(?<![\]\\])\[([^\[\]]{1,999})\](\[\])?(?![(\[])")
 _ORDINAL = re.compile(r"^(\d{1,9})(?=[.)](\s|$))", re.M)
 
@@ -65,7 +73,7 @@ class _Body:
     def rewritten(self) -> str:
         headings = []
         for before, token in pairwise(
-            [Token("", "", 0), *_blocks.parse(self._text, self._environment)]
+            [Token("", "", 0), *_blocks.parse(_as_commonmark(self._text), self._environment)]
         ):
             if token.type == "html_block":
                 for ranges in self._html_texts(self._find(token)):
@@ -151,6 +159,12 @@ class _Body:
         return spelled, {full: link[0] for link, full in links.items() if full not in text}
 
 
+def _as_commonmark(text: str) -> str:
+    """For the parser alone, with the same lines."""
+    emptied = _NOT_PROSE.sub(lambda found: re.sub(r"[^\r\n]+", " ", found[0]), text)
+    return _TAB.sub(r"\1!!! tab", emptied)
+
+
 def _soft_gaps(lines: list[str]) -> list[bool]:
     """Whether a sentence runs on after each line but the last."""
     if len(lines) == 1:
@@ -163,7 +177,9 @@ def _soft_gaps(lines: list[str]) -> list[bool]:
     shapes = [outline[end - len(line) - 1 : end - 1] for line, end in zip(lines, ends, strict=True)]
     return [
         end - 1 in free
-        and not (line.endswith("  ") or line.startswith(":::") or next_line.startswith(":::"))
+        and not (
+            line.endswith("  ") or line.startswith(":::") or next_line.startswith((":::", ": "))
+        )
         and not (shape.rstrip().endswith("\0") and next_shape.startswith("\0"))
         and has_letters(shape)
         and has_letters(next_shape)

@@ -27,7 +27,7 @@ class Rewriter:
     warnings: list[str] = field(default_factory=list)
 
     def prose(self, text: str, context: Context, line: int) -> str:
-        context = replace(context, notes=context.notes[:_LONGEST_NOTES])
+        context = replace(context, notes=context.notes[:_LONGEST_NOTES], language=self.language.tag)
         edits = []
         for start, end in segments_in(text, context.syntax):
             task = Task(source := text[start:end], context)

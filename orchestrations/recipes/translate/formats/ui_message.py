@@ -10,7 +10,8 @@ from orchestrations.recipes.translate.markup import Syntax, braced, choices
 from orchestrations.recipes.translate.messages import Context
 
 _DEEPEST = 10
-_QUOTING_APOSTROPHE = re.compile(r"(?<=\w)'(?=[{#]|$)")
+_QUOTING_APOSTROPHE = re.compile(r"(?<=\w)'(?=\{(?!\{))")
+_QUOTING_IN_A_BRANCH = re.compile(r"(?<=\w)'(?=[{#]|$)")
 
 
 def rewrite_message(
@@ -24,9 +25,9 @@ def rewrite_message(
         result = rewrite_paragraphs(text, context, line, rewriter)
     for argument in dict.fromkeys(arguments):
         result = result.replace(argument, _rewrite_choice(argument, context, line, rewriter, depth))
-    if (arguments or depth) and not _QUOTING_APOSTROPHE.search(text):
-        return _QUOTING_APOSTROPHE.sub("\u2019", result)  # in ICU, l'{name} would quote the brace
-    return result
+    quoting = _QUOTING_IN_A_BRANCH if depth else _QUOTING_APOSTROPHE
+    # In ICU, l'{name} would quote the brace.
+    return result if quoting.search(text) else quoting.sub("\u2019", result)
 
 
 def _rewrite_choice(text: str, context: Context, line: int, rewriter: Rewriter, depth: int) -> str:
