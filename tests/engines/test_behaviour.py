@@ -9,6 +9,7 @@ import pytest
 from agentflow import (
     AgentResponseDiscardedEvent,
     AgentResponseUpdateEvent,
+    Document,
     ExecutorError,
     ExecutorFailedEvent,
     InvalidInputError,
@@ -30,6 +31,7 @@ from agentflow import (
     executor,
     tool,
 )
+from orchestrations.recipes.translate import translate
 from tests.flows import (
     CounterWithField,
     CounterWithHooks,
@@ -42,6 +44,7 @@ from tests.flows import (
 )
 from tests.kit import Answering, Scripted, chain, gather, of_type, relay, steps_of, warnings_in
 from tests.orchestrations.teams import KINDS, Team, reasons, texts
+from tests.orchestrations.translate.fakes import scoring, translating
 
 
 @pytest.fixture(params=["in process", "temporal"])
@@ -105,6 +108,15 @@ async def test_a_maps_items_ask_and_each_runs_once(on):
         await run.resume(responses={only_request(run).id: "B"})
     assert (run.text, sorted(seen), warnings_in(run.events)) == ("a | B | c", ["a", "b", "c"], [])
     assert of_type(run.events, MapProgressEvent)[-1] == MapProgressEvent("body", 3, 0, 3)
+
+
+async def test_a_document_is_translated_and_reported_on(on):
+    model = translating({"One": "Eins", "Two {1}": "Zwei"})
+    async with on(workflow := translate(model, "de", evaluator=scoring(10))) as options:
+        run = await workflow.run(Document("# One\r\n\r\nTwo `x`", "a.md"), **options)
+    assert (run.text, run.usage.model_calls) == ("# Eins\r\n\r\nTwo `x`", 4)
+    assert [warning[:16] for warning in warnings_in(run.events)] == ["'a.md', line 3: "]
+    assert any(str(event).startswith("1 of 2 segments passed") for event in run.events)
 
 
 async def test_a_join_gets_its_sources_in_order(on):
