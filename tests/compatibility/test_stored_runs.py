@@ -1,0 +1,89 @@
+"""What the release of format 1 stored goes on as it did there. See write.py."""
+
+import re
+import shutil
+import tarfile
+
+import psycopg
+import pytest
+
+from agentflow.runtime.remote.fitness import fingerprint
+from agentflow.stores import FileStore, MemoryStore, PostgresStore, SQLiteStore
+from agentflow.temporal import TemporalEngine
+from agentflow.testing import ReplayClient
+from tests.compatibility import scenarios
+from tests.compatibility.conftest import FORMAT_1, released
+
+RESULTS = released("results")
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    with tarfile.open(FORMAT_1 / "stores.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format_1"), filter="data")
+    return folder
+
+
+@pytest.fixture(params=RESULTS)
+def stored(request, unpacked, tmp_path):
+    """A copy of what the release left in each kind of store."""
+    if request.param == "SQLiteStore":
+        return SQLiteStore(shutil.copy(unpacked / "runs.db", tmp_path))
+    if request.param == "FileStore":
+        return FileStore(shutil.copytree(unpacked / "files", tmp_path / "files"))
+    url, dump = request.getfixturevalue("postgres").new_url(), (unpacked / "runs.sql").read_text()
+    # Without psql's commands and the dump's own schema, so that it goes into the empty one.
+    statements = re.sub(r"(?m)^(\\|CREATE SCHEMA|SELECT pg_catalog).*", "", dump)
+    with psycopg.connect(url) as connection:
+        connection.execute(statements.replace(" s0.agentflow_", " agentflow_"))
+    return PostgresStore(url)
+
+
+def expected(store):
+    return RESULTS[type(store).__name__]
+
+
+def holds(now, then):
+    """Whether `now` has all of `then`. A later release may add fields."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list) and isinstance(now, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("kind", scenarios.KINDS)
+async def test_a_paused_run_resumes_and_forks(stored, kind):
+    assert await scenarios.outcomes(kind, stored, kind) == expected(stored)[kind]
+
+
+async def test_a_run_that_workers_wrote_resumes_and_forks(stored):
+    outcomes = await scenarios.outcomes("handoff", stored, "on_workers")
+    assert outcomes == expected(stored)["on_workers"]
+
+
+async def test_it_also_goes_on_on_workers(stored, temporal):
+    on_worker = scenarios.Scenarios()
+    engine = TemporalEngine(temporal.address, store=stored, task_queue=type(stored).__name__)
+    async with engine.worker(on_worker.build("handoff")):
+        outcome = await scenarios.finish("handoff", stored, "on_workers", engine=engine)
+    outcome["paid"] = ", ".join(sorted(on_worker.paid))
+    assert outcome == expected(stored)["on_workers"]["resumed"]
+
+
+async def test_a_served_chat_keeps_its_events_and_is_found_by_its_bookmark(stored):
+    outcome = await scenarios.served_outcome(stored, expected(stored)["conversation"])
+    assert holds(outcome, expected(stored)["served"]), outcome
+
+
+async def test_a_recording_replays():
+    client = ReplayClient(FORMAT_1 / "recording.json")
+    assert await scenarios.recorded_turn(client) == scenarios.Ticket(7)
+
+
+def test_a_workflow_keeps_its_queue_so_that_old_and_new_workers_share_its_runs():
+    service = TemporalEngine("127.0.0.1:1", store=MemoryStore())._service
+    assert released("queues") == {
+        kind: service.queue_of(workflow.name, fingerprint(workflow._plan, ""))
+        for kind, workflow in scenarios.queued_workflows().items()
+    }
