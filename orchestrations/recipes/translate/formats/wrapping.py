@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from orchestrations.recipes.translate.markup import Syntax, find_spans, prose_of
 
@@ -23,27 +23,21 @@ def rewrapped(
 
     Lines are joined at a soft gap, and the result is broken at about the same places.
     """
-    joints = [" " if soft else "\n" for soft in is_soft]
-    pieces = [
-        line.rstrip(" ") + joint if joint == " " else line + joint
-        for line, joint in zip(lines, [*joints, ""], strict=True)
-    ]
-    joined = "".join(pieces)
+    ends = [index + 1 for index, soft in enumerate([*is_soft, False]) if not soft]
+    groups = list(pairwise([0, *ends]))  # of the lines that run on
+    joined = "\n".join(_joined(lines[first:end]) for first, end in groups)
     if (text := translate(joined)) == joined:
         return None
-    soft_ends = [
-        end for end, soft in zip(accumulate(map(len, pieces)), is_soft, strict=False) if soft
-    ]
-    source_start, results = 0, []
-    kept = iter(gap for gap, soft in zip(gaps, is_soft, strict=True) if not soft)
-    soft_gaps = [gap for gap, soft in zip(gaps, is_soft, strict=True) if soft]
-    for source, part in zip(joined.split("\n"), text.split("\n"), strict=True):
-        first = bisect_left(soft_ends, source_start + 1)
-        last = bisect_left(soft_ends, source_start + len(source) + 1)
-        shares = [(end - 1 - source_start) / len(source) for end in soft_ends[first:last]]
-        results += [_broken(part, shares, soft_gaps[first:last], syntax), next(kept, "")]
-        source_start += len(source) + 1
-    return "".join(results)
+    pieces = []
+    for (first, end), part in zip(groups, text.split("\n"), strict=True):
+        *places, length = accumulate(len(line) + 1 for line in lines[first:end])
+        shares = [(place - 1) / (length - 1) for place in places]
+        pieces += [_broken(part, shares, gaps[first : end - 1], syntax), *gaps[end - 1 : end]]
+    return "".join(pieces)
+
+
+def _joined(lines: list[str]) -> str:
+    return " ".join([*(line.rstrip(" ") for line in lines[:-1]), lines[-1]])
 
 
 def _broken(text: str, shares: list[float], gaps: list[str], syntax: Syntax) -> str:
