@@ -111,7 +111,8 @@ class Translator(Executor):
         draft = await self._draft(blank, mask, exchange)
         has_pairs = any(span.partner is not None for span in mask.spans)
         has_safe_draft = any(attempt.harm is not Harm.UNSAFE for attempt in draft.earlier)
-        if has_pairs and not has_safe_draft and any(markup_problems(draft.task, draft.text)):
+        loses_markup = not draft.failure and any(markup_problems(draft.task, draft.text))
+        if has_pairs and loses_markup and not has_safe_draft:
             return await self._draft_piecemeal(draft, mask)
         return draft
 

@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 
-from agentflow import Document
+from agentflow import ChatClient, Document
 from orchestrations.recipes.translate import translate
 from tests.kit import Answering, warnings_in
 from tests.services import program
@@ -43,7 +43,7 @@ def sources(model):
 
 async def translated(text, name, model, to="German", **options):
     """The result and the warnings, with an evaluator that gives 10."""
-    model = model if isinstance(model, Answering) else translating(model)
+    model = model if isinstance(model, ChatClient) else translating(model)
     options.setdefault("evaluator", scoring(10))
     run = await translate(model, to, **options).run(Document(text, name))
     [result] = run.outputs

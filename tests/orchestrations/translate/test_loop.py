@@ -320,3 +320,9 @@ async def test_markup_is_found_in_a_language_that_puts_no_space_around_it(name):
     )
     draft = "把{1}发送给{2}、{3}或{4}，并附上{5}、{6}和{7}的内容"  # noqa: RUF001
     assert (await translated(source, name, lambda _: draft, "zh"))[0].passed
+
+
+async def test_what_a_filter_refused_is_not_sent_again_in_pieces():
+    model = Scripted("Lies sie.", ContentFilterError("Refused."), "Zwei")
+    result, _ = await translated("Read [it](a.md).\n\nTwo", "a.md", model, concurrency=1)
+    assert result.text == "Read [it](a.md).\n\nZwei"
