@@ -14,7 +14,7 @@ SIZES = {
     "durable_dicts": 100,
     "group_chat": 40,
     "mapped": 1000,
-    "document": 300,
+    "document": 100,
 }
 
 if __name__ == "__main__":
