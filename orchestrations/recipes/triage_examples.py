@@ -59,6 +59,7 @@ BY_TOOL = {
         "I need help setting it up.",
         "It switches itself off and shows an error.",
         "Bluetooth does not connect.",
+        "My laptop can't see the headphones in order 1002 when I search for devices.",
     ],
 }
 BY_DESK = {
