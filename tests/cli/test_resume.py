@@ -107,7 +107,10 @@ def test_runs_are_listed_shown_forked_pruned_and_deleted(agentflow):
 
 
 def test_a_run_at_a_limit_goes_on_under_a_higher_one_and_keeps_the_others(agentflow):
-    with serving(lambda body: text_chunks('{"score": 10, "reason": ""}')) as server:
+    def answer(body):
+        return text_chunks('{"score": 10, "reason": ""}' if "response_format" in body else "Hello")
+
+    with serving(answer) as server:
         options = ["--store", "agentflow.db", "--model", "m", "--base-url", server.url]
         limits = ["--max-model-calls", "1", "--max-tokens", "9999"]
         stopped = agentflow.refusal("run", "translate", "Hi", "--run-id", "r", *limits, *options)
