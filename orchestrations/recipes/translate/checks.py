@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from orchestrations.recipes.translate import prompts
-from orchestrations.recipes.translate.glossary import Glossary
+from orchestrations.recipes.translate.glossary import Glossary, missing_terms
 from orchestrations.recipes.translate.language_check import language_problem
 from orchestrations.recipes.translate.languages import Language
 from orchestrations.recipes.translate.markup import Syntax, find_spans, has_letters, prose_of
@@ -38,17 +38,16 @@ class Checks:
         unsafe = [*markup_problems(task, text, reply), *_number_problems(source, draft)]
         unsafe += _content_problems(source, draft)
         found = [Problem(Harm.UNSAFE, problem) for problem in unsafe]
-        kept = self.glossary.terms_in(source).values()
-        if problem := language_problem(source, draft, self.language, kept):
+        terms = self.glossary.terms_in(source)
+        if problem := language_problem(source, draft, self.language, terms.values()):
             found.append(problem)
-        return found + [
-            Problem(Harm.WORDING, problem) for problem in self.term_problems(task, text)
-        ]
+        return found + [Problem(Harm.WORDING, problem) for problem in _term_problems(terms, draft)]
+
+    def terms_for(self, task: Task) -> dict[str, str]:
+        return self.glossary.terms_in(prose(task.source, task.context.syntax))
 
     def term_problems(self, task: Task, text: str) -> list[str]:
-        syntax = task.context.syntax
-        missing = self.glossary.missing(prose(task.source, syntax), prose(text, syntax))
-        return [f'It must use "{target}" for "{term}".' for term, target in missing.items()]
+        return _term_problems(self.terms_for(task), prose(text, task.context.syntax))
 
 
 def prose(text: str, syntax: Syntax) -> str:
@@ -100,6 +99,11 @@ def _stray_signs(source: str, draft: str, mask: Mask, syntax: Syntax) -> Iterato
     reserved += "".join(set(_ACCELERATOR.findall(source)) - set(reserved))
     if changed := [sign for sign in reserved if source.count(sign) != draft.count(sign)]:
         yield f"It adds or drops {' '.join(changed)}, which the file may take for markup."
+
+
+def _term_problems(terms: dict[str, str], draft: str) -> list[str]:
+    missing = missing_terms(terms, draft).items()
+    return [f'It must use "{target}" for "{term}".' for term, target in missing]
 
 
 def _number_problems(source: str, draft: str) -> Iterator[str]:

@@ -51,10 +51,11 @@ class Glossary:
                 found |= {term: target} if count else {}
         return found
 
-    def missing(self, source: str, draft: str) -> dict[str, str]:
-        """A translation may be part of a longer word, as it is when inflected or compounded."""
-        terms = self.terms_in(source).items()
-        return {term: target for term, target in terms if _folded(target) not in _folded(draft)}
+
+def missing_terms(terms: Mapping[str, str], draft: str) -> dict[str, str]:
+    """A translation may be part of a longer word, as it is when inflected or compounded."""
+    folded = _folded(draft)
+    return {term: target for term, target in terms.items() if _folded(target) not in folded}
 
 
 def _folded(text: str) -> str:

@@ -19,7 +19,7 @@ from agentflow import (
     state_field,
 )
 from orchestrations.recipes.translate import prompts
-from orchestrations.recipes.translate.checks import Checks, markup_problems, prose
+from orchestrations.recipes.translate.checks import Checks, markup_problems
 from orchestrations.recipes.translate.markup import prose_of
 from orchestrations.recipes.translate.masks import Mask
 from orchestrations.recipes.translate.memory import Memory
@@ -56,9 +56,6 @@ class Settings:
     threshold: int
     max_rounds: int
     tolerated: tuple[type[Exception], ...] = ()
-
-    def terms_for(self, task: Task) -> dict[str, str]:
-        return self.checks.glossary.terms_in(prose(task.source, task.context.syntax))
 
     def refuse_another_language(self, task: Task) -> None:
         if (tag := task.context.language) not in ("", self.checks.language.tag):
@@ -145,7 +142,9 @@ class Translator(Executor):
         is_embedded = isinstance(self.client, LocalChatClient)
         agent = self.client.as_agent(
             "translator",
-            instructions=prompts.translator(task.context, mask, self.settings.terms_for(task)),
+            instructions=prompts.translator(
+                task.context, mask, self.settings.checks.terms_for(task)
+            ),
             max_output_tokens=len(mask.text.encode(errors="replace")) + 32 if is_embedded else None,
         )
         return await agent.run(
@@ -198,7 +197,9 @@ class Evaluator(Executor):
 
     async def _score(self, draft: Draft) -> AgentResponse:
         mask, language = Mask(draft.source, draft.context.syntax), self.settings.checks.language
-        instructions = prompts.evaluator(draft.context, mask, self.settings.terms_for(draft.task))
+        instructions = prompts.evaluator(
+            draft.context, mask, self.settings.checks.terms_for(draft.task)
+        )
         agent = self.client.as_agent("evaluator", instructions=instructions, output_type=Verdict)
         return await agent.run(
             prompts.comparison(mask.text, draft.reply or draft.text, language.name)
