@@ -90,6 +90,7 @@ from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint, RunStatus, RunSummary
+from agentflow.support.stored_names import stored_as
 from agentflow.workflow import Workflow
 
 __all__ = [
@@ -183,5 +184,6 @@ __all__ = [
     "handler",
     "load_client",
     "state_field",
+    "stored_as",
     "tool",
 ]

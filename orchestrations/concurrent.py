@@ -21,6 +21,7 @@ from agentflow import (
     WorkflowWarningEvent,
     handler,
     state_field,
+    stored_as,
 )
 from orchestrations.builder import OrchestrationBuilder
 from orchestrations.chat_nodes import OutputMessagesExecutor
@@ -70,6 +71,7 @@ class ConcurrentBuilder(OrchestrationBuilder):
         )
 
 
+@stored_as("_Input")
 class _Input(ChatProtocolExecutor):
     def __init__(self, id: str, sends_task: bool) -> None:
         super().__init__(id)
@@ -83,10 +85,11 @@ class _Input(ChatProtocolExecutor):
         return messages
 
 
+@stored_as("_Optional")
 class _Optional(ChatProtocolExecutor):
     """An agent whose failure is a response with no messages."""
 
-    _session: AgentSession = state_field(default_factory=AgentSession)
+    _session: AgentSession = state_field(default_factory=AgentSession, stored_as="_session")
 
     def __init__(self, agent: AIAgent) -> None:
         super().__init__(agent.name, types=agent.types)
@@ -106,6 +109,7 @@ class _Optional(ChatProtocolExecutor):
             return AgentResponse([])
 
 
+@stored_as("_Collector")
 class _Collector(Executor):
     def __init__(self, id: str, function: Aggregate | None) -> None:
         super().__init__(id)
@@ -131,6 +135,7 @@ class _Collector(Executor):
         return [summary] if isinstance(summary, ChatMessage) else summary
 
 
+@stored_as("_Output")
 class _Output(OutputMessagesExecutor):
     def __init__(self, id: str, orchestration: str) -> None:
         super().__init__(id)

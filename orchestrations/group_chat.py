@@ -31,7 +31,7 @@ class GroupChatManager(Host):
     `participants` maps names to descriptions, and `speakers` lists who has spoken in this turn.
     """
 
-    speakers: list[str] = state_field(default_factory=list)
+    speakers: list[str] = state_field(default_factory=list, stored_as="speakers")
     participants: dict[str, str]
     _max_rounds: int
     _until: StopCondition | None
@@ -92,7 +92,7 @@ class AgentGroupChatManager(GroupChatManager):
     An unclear answer is asked for again `retries` times. Then the next in order speaks.
     """
 
-    _session: AgentSession = state_field(default_factory=AgentSession)
+    _session: AgentSession = state_field(default_factory=AgentSession, stored_as="_session")
 
     def __init__(self, agent: AIAgent | ChatClient, *, retries: int = 1) -> None:
         super().__init__()

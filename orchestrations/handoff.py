@@ -15,6 +15,7 @@ from agentflow import (
     WorkflowBuildError,
     WorkflowEvent,
     state_field,
+    stored_as,
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
 from orchestrations.endings import EndReason
@@ -192,11 +193,12 @@ class HandoffBuilder(OrchestrationBuilder):
         )
 
 
+@stored_as("_Router")
 class _Router(Host):
-    _current: str = state_field("")
-    _was_refused: bool = state_field(False)
-    _hops: int = state_field(0)
-    _replies: int = state_field(0)
+    _current: str = state_field("", stored_as="_current")
+    _was_refused: bool = state_field(False, stored_as="_was_refused")
+    _hops: int = state_field(0, stored_as="_hops")
+    _replies: int = state_field(0, stored_as="_replies")
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from agentflow import (
     WorkflowContext,
     handler,
     state_field,
+    stored_as,
 )
 from orchestrations.endings import EndReason, announce_end
 from orchestrations.participants import free_id
@@ -25,6 +26,7 @@ StopCondition: TypeAlias = Callable[[list[ChatMessage]], bool | Awaitable[bool]]
 _ASIDE = "aside-"
 
 
+@stored_as("OrchestrationInput")
 @dataclass(frozen=True, slots=True)
 class OrchestrationInput:
     """The user's messages, in a form that can't be taken for a participant's reply."""
@@ -32,6 +34,7 @@ class OrchestrationInput:
     messages: list[ChatMessage]
 
 
+@stored_as("Intake")
 class Intake(ChatProtocolExecutor):
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None]
@@ -45,12 +48,13 @@ class Host(ChatProtocolExecutor):
     Input that comes during a turn starts the next one.
     """
 
-    _conversation: list[ChatMessage] = state_field(default_factory=list)
-    _heard: dict[str, int] = state_field(default_factory=dict)
-    _awaited: str | None = state_field(None)
-    _queued: list[ChatMessage] = state_field(default_factory=list)
-    _unanswered: int = state_field(0)  # of the user's messages, at the conversation's end
-    _turn: int = state_field(0)
+    _conversation: list[ChatMessage] = state_field(default_factory=list, stored_as="_conversation")
+    _heard: dict[str, int] = state_field(default_factory=dict, stored_as="_heard")
+    _awaited: str | None = state_field(None, stored_as="_awaited")
+    _queued: list[ChatMessage] = state_field(default_factory=list, stored_as="_queued")
+    # Of the user's messages, at the conversation's end.
+    _unanswered: int = state_field(0, stored_as="_unanswered")
+    _turn: int = state_field(0, stored_as="_turn")
 
     _orchestration = ""
 

@@ -10,6 +10,7 @@ from agentflow import (
     FunctionAgent,
     WorkflowBuilder,
     WorkflowContext,
+    stored_as,
 )
 from orchestrations.builder import OrchestrationBuilder
 from orchestrations.chat_nodes import (
@@ -75,6 +76,7 @@ class SequentialBuilder(OrchestrationBuilder):
         return builder.add_edge(chain[-1], output)
 
 
+@stored_as("_Input")
 class _Input(ChatProtocolExecutor):
     def __init__(self, id: str, chain_only: bool) -> None:
         super().__init__(id)
@@ -86,6 +88,7 @@ class _Input(ChatProtocolExecutor):
         return messages if self._chain_only else _history(ctx) + messages
 
 
+@stored_as("_LastReply")
 class _LastReply(ChatProtocolExecutor):
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None]
@@ -97,6 +100,7 @@ class _LastReply(ChatProtocolExecutor):
         return messages[start:]
 
 
+@stored_as("_Output")
 class _Output(OutputMessagesExecutor):
     def __init__(self, id: str, orchestration: str, may_filter: bool) -> None:
         super().__init__(id)

@@ -17,14 +17,17 @@ from agentflow.messages.turn import ResetTranscript, Turn
 from agentflow.scopes import warn
 from agentflow.support.record_keys import IF_ABANDONED
 from agentflow.support.shapes import NOTHING, Shape
+from agentflow.support.stored_names import stored_as
 
 _VIEWS = Shape.of(AgentResponse | list[ChatMessage] | str)
 
 
+@stored_as("AgentExecutor")
 class AgentExecutor(ChatProtocolExecutor):
-    _transcript: list[ChatMessage] = state_field(default_factory=list)
-    _unsent: list[ChatMessage] = state_field(default_factory=list)  # of an abandoned turn
-    _memories: dict[str, Any] = state_field(default_factory=dict)
+    _transcript: list[ChatMessage] = state_field(default_factory=list, stored_as="_transcript")
+    # Of an abandoned turn.
+    _unsent: list[ChatMessage] = state_field(default_factory=list, stored_as="_unsent")
+    _memories: dict[str, Any] = state_field(default_factory=dict, stored_as="_memories")
 
     def __init__(
         self,

@@ -7,9 +7,10 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from agentflow.codec.names import TypeNames, stored_name
+from agentflow.codec.names import TypeNames
 from agentflow.codec.scalars import SCALARS
 from agentflow.errors import SerializationError
+from agentflow.support.stored_names import stored_name
 
 _STANDARD: dict[str, Any] = {
     **{cls.__name__: cls for cls in (*SCALARS, bool, list, dict, tuple, set, frozenset, object)},

@@ -7,7 +7,7 @@ from itertools import chain
 from math import isfinite
 from typing import Any
 
-from agentflow.codec.names import TypeNames, stored_name
+from agentflow.codec.names import TypeNames
 from agentflow.codec.records import take_apart
 from agentflow.codec.scalars import SCALARS
 from agentflow.codec.sealed import Sealed, StillSealed
@@ -15,6 +15,7 @@ from agentflow.codec.shelf import LONG_LIST, LONG_TEXT, Json, Shelf
 from agentflow.errors import SerializationError
 from agentflow.messages.contents import TextContent
 from agentflow.messages.message import ChatMessage
+from agentflow.support.stored_names import stored_name
 
 SEQUENCES: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
 MAPPINGS: dict[type, str] = {dict: "$dict", OrderedDict: "$ordered_dict", Counter: "$counter"}

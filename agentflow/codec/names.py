@@ -13,6 +13,7 @@ from agentflow.messages.response import AgentResponse
 from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.support.signatures import attribute_hints
+from agentflow.support.stored_names import stored_name
 
 _STANDARD = ("builtins", "collections", "collections.abc", "typing", "typing_extensions")
 
@@ -21,18 +22,12 @@ class UnnamedTypeError(SerializationError):
     """No class that the code names goes by a stored name."""
 
 
-def stored_name(cls: type) -> str:
-    """No module, so that the class can move. Ours are set apart from users' of the same name."""
-    is_ours = cls.__module__.startswith("agentflow.")
-    return f"agentflow.{cls.__name__}" if is_ours else cls.__name__
-
-
 class TypeNames:
     """Finds a class by its stored name, among annotations, their fields' types and subclasses."""
 
     def __init__(self, annotations: Iterable[object], fallback: TypeNames | None = None) -> None:
         self._fallback = fallback
-        self._named = _by_name(_classes_in(annotations))
+        self._named = _by_name(classes_in(annotations))
         self._found: dict[str, type] = {}
         self._extensions: dict[object, TypeNames] = {}
 
@@ -62,7 +57,7 @@ class TypeNames:
             if name in names._named:
                 return names._named[name]
         named = [cls for names in chain for classes in names._named.values() for cls in classes]
-        heirs = _by_name(_classes_in(named, with_subclasses=True)).get(name, [])
+        heirs = _by_name(classes_in(named, with_subclasses=True)).get(name, [])
         # A notebook cell that ran twice, or dataclass(slots=True), leaves an older twin behind.
         return list({(cls.__module__, cls.__qualname__): cls for cls in heirs}.values())
 
@@ -86,7 +81,7 @@ def _by_name(classes: Iterable[type]) -> dict[str, list[type]]:
     return named
 
 
-def _classes_in(annotations: Iterable[object], with_subclasses: bool = False) -> Iterator[type]:
+def classes_in(annotations: Iterable[object], with_subclasses: bool = False) -> Iterator[type]:
     queue: list[Any] = list(annotations)
     seen: set[int] = set()  # the queue keeps each alive, so its id stays its own
     for annotation in queue:

@@ -27,7 +27,9 @@ TURN_HANDLER = "_on_turn_token"
 class ChatProtocolExecutor(Executor, ABC):
     """Buffers text and messages, and hands them to `take_turn` when a `TurnToken` comes."""
 
-    _messages_for_turn: list[ChatMessage] = state_field(default_factory=list)
+    _messages_for_turn: list[ChatMessage] = state_field(
+        default_factory=list, stored_as="_messages_for_turn"
+    )
 
     @abstractmethod
     async def take_turn(

@@ -103,12 +103,12 @@ class Executor:
 
     def _named_types(self) -> list[Any]:
         """The annotations by which a store may rebuild this node's messages and state."""
-        fields = state_fields(self)
+        fields = state_fields(self).values()
         return [
             *self._node_types,
             *self._handler_table().hints,
-            *attribute_hints(type(self), fields),
-            *(field.default_type for field in fields.values()),
+            *attribute_hints(type(self), [field.name for field in fields]),
+            *(field.default_type for field in fields),
         ]
 
 
@@ -117,5 +117,13 @@ def overrides(executor: Executor, hook: str) -> bool:
 
 
 def state_fields(executor: Executor) -> dict[str, StateField]:
-    members = (member for base in type(executor).__mro__ for member in vars(base).items())
-    return {name: member for name, member in members if isinstance(member, StateField)}
+    """By the names that they are stored under."""
+    members = (member for base in type(executor).__mro__ for member in vars(base).values())
+    fields: dict[str, StateField] = {}
+    for field in (member for member in members if isinstance(member, StateField)):
+        if fields.get(field.stored_as, field).name != field.name:
+            raise WorkflowBuildError(
+                f"Two state fields of {executor.id!r} are stored as {field.stored_as!r}."
+            )
+        fields[field.stored_as] = field
+    return fields

@@ -8,8 +8,10 @@ from agentflow.graph.executor import Executor
 from agentflow.graph.handlers import HandlerTable, read_handler
 from agentflow.graph.retry import Retry
 from agentflow.support.signatures import Signature
+from agentflow.support.stored_names import stored_as
 
 
+@stored_as("FunctionExecutor")
 class FunctionExecutor(Executor):
     """An executor whose one handler is `function`."""
 

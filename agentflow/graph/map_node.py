@@ -15,6 +15,7 @@ from agentflow.graph.plan import Plan
 from agentflow.graph.validation import validate
 from agentflow.scopes import CallScope
 from agentflow.support.shapes import ANYTHING, NOTHING, Shape
+from agentflow.support.stored_names import stored_as
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class MapOptions:
     skip_failed: bool
 
 
+@stored_as("MapNode")
 class MapNode(Executor):
     """A node that takes a list of items, and sends the list of their results. `run` does the work.
 
@@ -79,6 +81,7 @@ class MapNode(Executor):
         return self.item_plan.named_types()
 
 
+@stored_as("_Result")
 class _Result(Executor):
     def __init__(self, id: str, takes: Shape) -> None:
         super().__init__(id)

@@ -51,7 +51,7 @@ class Node:
         self.group_by_target = {edge.target: group for group in groups for edge in group.edges}
         self.output_role = output_role
         self.policy = executor._node_policy
-        if self.policy.concurrency > 1 and state_fields(executor):
+        if state_fields(executor) and self.policy.concurrency > 1:
             raise WorkflowBuildError(
                 f"{id!r} has state fields, so it can't take messages concurrently: they would "
                 "overwrite each other's changes. Drop concurrency, or keep the state in a later "

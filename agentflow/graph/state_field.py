@@ -17,67 +17,75 @@ class StateField:
     The first value lives in the instance's `__dict__`, so `__init__` can set it.
     """
 
-    def __init__(self, make_default: Callable[[], Any], default_type: object) -> None:
+    def __init__(
+        self, make_default: Callable[[], Any], default_type: object, stored_as: str
+    ) -> None:
+        self.stored_as = stored_as
         self.default_type = default_type
         self._make_default = make_default
-        self._name = ""
+        self.name = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self.name, self.stored_as = name, self.stored_as or name
 
-    def __get__(self, executor: Any, owner: type | None = None) -> Any:
+    def __get__(self, executor: Any, owner: type | None = None, stored_as: str = "") -> Any:
         if executor is None:
             return self
         call = current_call.get()
         if call is None or call.node.executor is not executor:
             return self._get_outside(executor, in_other_node=call is not None)
-        if self._name not in call.fields:
-            call.fields[self._name] = self._copy_for(executor, call.node.committed_fields)
-        return call.fields[self._name]
+        if self.stored_as not in call.fields:
+            call.fields[self.stored_as] = self._copy_for(executor, call.node.committed_fields)
+        return call.fields[self.stored_as]
 
     def __set__(self, executor: Any, value: object) -> None:
         call = current_call.get()
         if call is not None and call.node.executor is executor:
-            call.fields[self._name] = value
+            call.fields[self.stored_as] = value
         elif executor._in_graph:
             raise self._out_of_reach(executor)
         else:
-            vars(executor)[self._name] = value
+            vars(executor)[self.name] = value
 
     def _get_outside(self, executor: Any, in_other_node: bool) -> Any:
         if not executor._in_graph:
-            return vars(executor).setdefault(self._name, self._make_default())
+            return vars(executor).setdefault(self.name, self._make_default())
         if in_other_node:
             raise self._out_of_reach(executor)
         return self._copy_for(executor, {})
 
     def _copy_for(self, executor: Any, committed: Any) -> Any:
-        value = committed.get(self._name, vars(executor).get(self._name, ABSENT))
+        value = committed.get(self.stored_as, vars(executor).get(self.name, ABSENT))
         if value is ABSENT:
             return self._make_default()
         try:
             return copy_state(value)
         except TypeError as error:
             raise ContractError(
-                f"State field {self._name!r} must hold data that can be copied ({error}). Keep "
+                f"State field {self.name!r} must hold data that can be copied ({error}). Keep "
                 "clients and locks in ordinary attributes."
             ) from error
 
     def _out_of_reach(self, executor: Any) -> ContractError:
         return ContractError(
-            f"State field {self._name!r} belongs to a run, and only the handlers of "
+            f"State field {self.name!r} belongs to a run, and only the handlers of "
             f"{executor.id!r} can use it. Send that node a message, or use a named scope."
         )
 
 
 @overload
-def state_field(default: T) -> T: ...
+def state_field(default: T, *, stored_as: str = "") -> T: ...
 @overload
-def state_field(*, default_factory: Callable[[], T]) -> T: ...
-def state_field(default: Any = ABSENT, *, default_factory: Callable[[], Any] | None = None) -> Any:
-    """Declare an executor attribute of which each run has its own value."""
+def state_field(*, default_factory: Callable[[], T], stored_as: str = "") -> T: ...
+def state_field(
+    default: Any = ABSENT, *, default_factory: Callable[[], Any] | None = None, stored_as: str = ""
+) -> Any:
+    """Declare an executor attribute of which each run has its own value.
+
+    `stored_as` fixes its name in stored runs, so that the attribute's name can change.
+    """
     if (default is ABSENT) == (default_factory is None):
         raise WorkflowBuildError("state_field takes either a default or a default_factory.")
     if default_factory is not None:
-        return StateField(default_factory, default_factory)
-    return StateField(lambda: copy_state(default), type(default))
+        return StateField(default_factory, default_factory, stored_as)
+    return StateField(lambda: copy_state(default), type(default), stored_as)

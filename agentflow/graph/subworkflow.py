@@ -6,10 +6,12 @@ from agentflow.graph.node import Graph
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.support.shapes import NOTHING, Shape
+from agentflow.support.stored_names import stored_as
 
 _OTHER_VIEWS = Shape.of(list[ChatMessage] | str)
 
 
+@stored_as("Subworkflow")
 class Subworkflow(Executor):
     """Takes what its start takes, and sends its final outputs. A plan flattens it away."""
 

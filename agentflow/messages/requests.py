@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentflow.support.stored_names import stored_as
+
 
 @dataclass(frozen=True, slots=True)
 class ExternalRequest:
@@ -22,6 +24,7 @@ class ToolApprovalRequest:
     arguments: dict[str, Any] = field(hash=False)
 
 
+@stored_as("PortAnswer")
 @dataclass(frozen=True, slots=True)
 class PortAnswer:
     """An answer on its way back to the port that asked."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
+from agentflow.support.stored_names import stored_as
 from agentflow.support.writes import ABSENT
 
 
@@ -20,6 +21,7 @@ class ResetTranscript:
     """Makes an agent node forget everything that reached it before this message."""
 
 
+@stored_as("Turn")
 @dataclass(frozen=True, slots=True)
 class Turn:
     """What a chat node said in one turn. Targets and conditions each get one view of it."""

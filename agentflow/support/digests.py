@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping, Set
 from hashlib import blake2b
 from typing import Any
 
+from agentflow.support.stored_names import class_name
+
 _EMPTY = (list, dict, set, tuple, frozenset, str)
 
 
@@ -31,8 +33,8 @@ def _canonical(value: Any, exact: bool) -> object:
     if cls is int:
         return ["int", hex(value)]
     if hasattr(cls, "_content_digest"):
-        return [cls.__name__, value._content_digest()]
-    return [cls.__name__, _contents(value, exact)]
+        return [class_name(cls), value._content_digest()]
+    return [class_name(cls), _contents(value, exact)]
 
 
 def _contents(value: Any, exact: bool) -> object:

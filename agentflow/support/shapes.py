@@ -15,6 +15,8 @@ from typing import Annotated, Any, Literal, Never, NoReturn, TypeVar, Union, get
 
 from typing_extensions import is_protocol, is_typeddict
 
+from agentflow.support.stored_names import class_name
+
 _HOLDS_ANYTHING = (object, list, dict, set, frozenset, tuple)
 
 
@@ -31,7 +33,7 @@ class Option:
     def __str__(self) -> str:
         if self.literal:
             return f"Literal[{self.literal[0]!r}]"
-        name = {object: "Any", types.NoneType: "None"}.get(self.cls, self.cls.__name__)
+        name = {object: "Any", types.NoneType: "None"}.get(self.cls) or class_name(self.cls)
         return f"{name}[{', '.join(map(str, self.items))}]" if self.items else name
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from string import Template
 from typing import Any
 
-from agentflow import AgentResponse, AIAgent, ChatMessage, ResetTranscript, state_field
+from agentflow import AgentResponse, AIAgent, ChatMessage, ResetTranscript, state_field, stored_as
 from orchestrations.endings import EndReason
 from orchestrations.host import Host, HostContext
 from orchestrations.magentic.ledgers import (
@@ -29,16 +29,19 @@ class Settings:
     prompts: MagenticPrompts
 
 
+@stored_as("Orchestrator")
 class Orchestrator(Host):
     """Its conversation is the task, the briefing, and the rounds since the last plan."""
 
-    _task: list[ChatMessage] = state_field(default_factory=list)  # with earlier turns' answers
-    _ledger: TaskLedger = state_field(TaskLedger("", ""))
-    _is_working: bool = state_field(False)
-    _answered: int = state_field(0)  # how much of the task earlier turns dealt with
-    _rounds: int = state_field(0)
-    _stalls: int = state_field(0)
-    _resets: int = state_field(0)
+    # With earlier turns' answers.
+    _task: list[ChatMessage] = state_field(default_factory=list, stored_as="_task")
+    _ledger: TaskLedger = state_field(TaskLedger("", ""), stored_as="_ledger")
+    _is_working: bool = state_field(False, stored_as="_is_working")
+    # How much of the task earlier turns dealt with.
+    _answered: int = state_field(0, stored_as="_answered")
+    _rounds: int = state_field(0, stored_as="_rounds")
+    _stalls: int = state_field(0, stored_as="_stalls")
+    _resets: int = state_field(0, stored_as="_resets")
 
     def __init__(
         self, manager: AIAgent, team: dict[str, str], agents: list[str], settings: Settings

@@ -7,6 +7,7 @@ from agentflow.graph.node import Node
 from agentflow.graph.plan import Plan
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.support.digests import digest
+from agentflow.support.stored_names import class_name
 
 
 def refuse_unfit_nodes(plan: Plan) -> None:
@@ -34,7 +35,7 @@ def _outline(node: Node) -> object:
         for group in node.groups
         for edge in group.edges
     ]
-    kind = type(node.executor).__name__, str(node.handlers.takes), [*state_fields(node.executor)]
+    kind = class_name(type(node.executor)), str(node.handlers.takes), [*state_fields(node.executor)]
     outline = node.id, kind, edges, node.output_role.name
     if isinstance(node.executor, MapNode):
         return *outline, fingerprint(node.executor.item_plan, "")

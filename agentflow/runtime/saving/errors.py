@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from agentflow import errors
-from agentflow.codec.names import TypeNames, stored_name
+from agentflow.codec.names import TypeNames
 from agentflow.codec.shelf import Json
 from agentflow.support.secrets import without_secrets
+from agentflow.support.stored_names import stored_name
 
 _MOST_CAUSES = 10
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
-from agentflow.codec.names import stored_name
 from agentflow.codec.records import rebuild, take_apart
 from agentflow.codec.shelf import Json, Shelf
 from agentflow.errors import SerializationError
@@ -17,6 +16,7 @@ from agentflow.messages.texts import jsonable
 from agentflow.runtime.saving.errors import pack_error, unpack_error
 from agentflow.runtime.state import RunState
 from agentflow.support.copies import copy_message
+from agentflow.support.stored_names import stored_name
 
 
 class EventCodec:

@@ -11,6 +11,7 @@ from agentflow import (
     WorkflowContext,
     WorkflowWarningEvent,
     handler,
+    stored_as,
 )
 from orchestrations.recipes.translate.checks import markup_problems
 from orchestrations.recipes.translate.formats import Format, format_of, rewrite
@@ -24,6 +25,7 @@ MOST_CHARACTERS = 10_000_000
 _JOBS = "jobs"
 
 
+@stored_as("Job")
 @dataclass(frozen=True)
 class Job:
     """A document that waits for its segments, with those that the memory had."""
@@ -33,6 +35,7 @@ class Job:
     remembered: list[Outcome]
 
 
+@stored_as("Report")
 @dataclass(frozen=True)
 class Report:
     """What is left to say once a translation has been given."""
@@ -40,6 +43,7 @@ class Report:
     events: list[WorkflowWarningEvent | TranslationReportEvent]
 
 
+@stored_as("Splitter")
 class Splitter(Executor):
     """Sends a document's one task, a list of several, or with none to do, the job itself."""
 
@@ -103,6 +107,7 @@ class Splitter(Executor):
         return remembered
 
 
+@stored_as("Assembler")
 class Assembler(Executor):
     """Puts the segments back into their document, and gives the result."""
 
@@ -137,6 +142,7 @@ class Assembler(Executor):
         ctx.send_message(_report(rewriter, failures, sum((o.usage for o in outcomes), Usage())))
 
 
+@stored_as("Reporter")
 class Reporter(Executor):
     """A step after the output, so that a long document doesn't scroll the report away."""
 

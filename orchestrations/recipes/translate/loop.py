@@ -17,6 +17,7 @@ from agentflow import (
     Usage,
     handler,
     state_field,
+    stored_as,
 )
 from orchestrations.recipes.translate import prompts
 from orchestrations.recipes.translate.checks import Checks, markup_problems
@@ -80,6 +81,7 @@ class Settings:
         return Outcome(draft.task, segment, draft.usage)
 
 
+@stored_as("Translator")
 class Translator(Executor):
     """Drafts a segment, and revises its own last draft by what the review says."""
 
@@ -152,10 +154,12 @@ class Translator(Executor):
         )
 
 
+@stored_as("Evaluator")
 class Evaluator(Executor):
     """Checks each draft in code, has a model score one that passes, and ends with the best."""
 
-    reviews: list[Review] = state_field(default_factory=list)  # only runs in format 1 have any
+    # Only runs in format 1 have any.
+    reviews: list[Review] = state_field(default_factory=list, stored_as="reviews")
 
     def __init__(self, client: ChatClient, settings: Settings) -> None:
         super().__init__("evaluator")

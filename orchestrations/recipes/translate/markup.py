@@ -4,10 +4,12 @@ import enum
 import re
 from collections.abc import Iterator
 
+from agentflow import stored_as
 from orchestrations.recipes.translate.markdown_spans import markdown_spans
 from orchestrations.recipes.translate.spans import Kind, Span, with_partners
 
 
+@stored_as("Syntax")
 class Syntax(enum.Enum):
     """The rules by which a segment's markup is found."""
 

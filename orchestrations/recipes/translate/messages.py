@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from agentflow import Usage
+from agentflow import Usage, stored_as
 from orchestrations.recipes.translate.markup import Syntax
 from orchestrations.recipes.translate.results import Segment
 
 
+@stored_as("Context")
 @dataclass(frozen=True)
 class Context:
     """What is known about a segment besides its text.
@@ -24,6 +25,7 @@ class Context:
     language: str = ""  # the target's tag, which a resume must keep to
 
 
+@stored_as("Task")
 @dataclass(frozen=True)
 class Task:
     """A segment to translate, for the job that is kept under the key `job`."""
@@ -38,6 +40,7 @@ class Task:
         return self.context.label, self.source
 
 
+@stored_as("Harm")
 class Harm(enum.IntEnum):
     """How bad a draft's worst problem is."""
 
@@ -57,6 +60,7 @@ class Verdict(BaseModel):
     reason: str = Field(max_length=300)
 
 
+@stored_as("Attempt")
 @dataclass(frozen=True)
 class Attempt:
     """A draft that has been judged. `problems` are those that the checks in code found."""
@@ -68,6 +72,7 @@ class Attempt:
     harm: Harm = Harm.NONE
 
 
+@stored_as("Draft")
 @dataclass(frozen=True)
 class Draft:
     """A translation of `source`. `reply` is `text` as the model wrote it, with markers.
@@ -92,6 +97,7 @@ class Draft:
         return Task(self.source, self.context, self.job)
 
 
+@stored_as("Review")
 @dataclass(frozen=True)
 class Review:
     """A draft that falls short, on its way back to the translator."""
@@ -108,6 +114,7 @@ class Review:
         return Attempt(self.draft.text, self.score, self.reason, self.problems, harm)
 
 
+@stored_as("Outcome")
 @dataclass(frozen=True)
 class Outcome:
     """How a task ended."""

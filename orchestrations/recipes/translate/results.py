@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agentflow import Document, Usage, WorkflowEvent
+from agentflow import Document, Usage, WorkflowEvent, stored_as
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Translation(Document):
         return f"{outcome}: {passed:,} of {len(self.segments):,} segments passed.\n{self.text}"
 
 
+@stored_as("TranslationReportEvent")
 @dataclass(frozen=True)
 class TranslationReportEvent(WorkflowEvent):
     """How a document's segments fared, and what they cost."""
