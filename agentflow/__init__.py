@@ -6,16 +6,11 @@ The public names are those here, and in `agentflow.console`, `.server`, `.stores
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.chat_agent import ChatAgent
-from agentflow.agents.client import ChatClient
-from agentflow.agents.discovery import load_client
-from agentflow.agents.embedder import Embedder
-from agentflow.agents.fallback import FallbackClient
 from agentflow.agents.function_agent import FunctionAgent
-from agentflow.agents.model_call import ChatReply, ChatRequest
-from agentflow.agents.tools import Tool, ToolContext, tool
 from agentflow.agents.turn import AgentTurn
-from agentflow.builder import WorkflowBuilder
-from agentflow.context import WorkflowContext
+from agentflow.clients.client import ChatClient
+from agentflow.clients.discovery import load_client
+from agentflow.clients.fallback import FallbackClient
 from agentflow.errors import (
     AgentflowError,
     AuthenticationError,
@@ -63,13 +58,14 @@ from agentflow.events import (
     WorkflowStartedEvent,
     WorkflowWarningEvent,
 )
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.retry import Retry
 from agentflow.graph.chat_executor import ChatProtocolExecutor
 from agentflow.graph.edges import Case
 from agentflow.graph.executor import Executor
 from agentflow.graph.function_executor import executor
 from agentflow.graph.handlers import handler
 from agentflow.graph.port import RequestPort
-from agentflow.graph.retry import Retry
 from agentflow.graph.state_field import state_field
 from agentflow.limits import Limits
 from agentflow.messages.contents import (
@@ -88,10 +84,14 @@ from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
 from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
+from agentflow.models.embedder import Embedder
+from agentflow.models.model import ChatReply, ChatRequest
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.support.stored_names import stored_as
-from agentflow.workflow import Workflow
+from agentflow.tools.tool import Tool, ToolContext, tool
+from agentflow.workflow.builder import WorkflowBuilder
+from agentflow.workflow.workflow import Workflow
 
 __all__ = [
     "AIAgent",

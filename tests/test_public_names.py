@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import agentflow
-from agentflow.agents.client import AgentOptions
+from agentflow.clients.client import AgentOptions
 from providers import OpenAIChatClient
 from providers.openai_api.base import ClientOptions
 from tests import api_page

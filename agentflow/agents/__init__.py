@@ -1,1 +1,1 @@
-"""Agents, tools, model clients, and the node that puts an agent in a graph."""
+"""Agents: their turns, what they see, typed output, and the node that puts one in a graph."""

@@ -11,12 +11,12 @@ from agentflow.agents.agent_executor import AgentExecutor
 from agentflow.agents.output import output_format
 from agentflow.agents.responder import Responder, complete_turn
 from agentflow.agents.stream import AgentStream
-from agentflow.agents.tools import Tool, ToolLike, as_tools, tool
 from agentflow.agents.turn import AgentTurn
-from agentflow.context import WorkflowContext
 from agentflow.errors import InvalidInputError, WorkflowBuildError
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.retry import Retry
+from agentflow.execution.scopes import current_call
 from agentflow.graph.executor import Executor
-from agentflow.graph.retry import Retry
 from agentflow.messages.message import (
     CHAT_INPUT,
     ChatInput,
@@ -25,10 +25,10 @@ from agentflow.messages.message import (
 )
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate
 from agentflow.messages.session import AgentSession
-from agentflow.scopes import current_call
 from agentflow.support.channel import Channel
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import background_tasks
+from agentflow.tools.tool import Tool, ToolLike, as_tools, tool
 
 
 class AIAgent(Responder):

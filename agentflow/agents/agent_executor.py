@@ -5,19 +5,19 @@ from typing import Any
 
 from agentflow.agents.output import output_format
 from agentflow.agents.responder import Responder, complete_turn
-from agentflow.agents.tools import Tool, ToolLike, as_tools
 from agentflow.agents.turn import AgentTurn
-from agentflow.context import WorkflowContext
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.record_keys import IF_ABANDONED
+from agentflow.execution.scopes import warn
 from agentflow.graph.chat_executor import ChatProtocolExecutor
 from agentflow.graph.handlers import handler
 from agentflow.graph.state_field import state_field
 from agentflow.messages.message import ChatMessage, each_once
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.turn import ResetTranscript, Turn
-from agentflow.scopes import warn
-from agentflow.support.record_keys import IF_ABANDONED
 from agentflow.support.shapes import NOTHING, Shape
 from agentflow.support.stored_names import stored_as
+from agentflow.tools.tool import Tool, ToolLike, as_tools
 
 _VIEWS = Shape.of(AgentResponse | list[ChatMessage] | str)
 

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from agentflow.agents.agent import AIAgent
-from agentflow.agents.model_call import ChatRequest, Model
 from agentflow.agents.summaries import Summarizer
 from agentflow.agents.tool_calls import run_calls
-from agentflow.agents.tools import Tool, ToolLike, as_tools
 from agentflow.agents.turn import AgentTurn
 from agentflow.agents.window import fit
 from agentflow.errors import ModelError, WorkflowBuildError
 from agentflow.events import ContextTrimmedEvent
 from agentflow.messages.message import ChatMessage
+from agentflow.models.model import ChatRequest, Model
+from agentflow.tools.tool import Tool, ToolLike, as_tools
 
 
 class ChatAgent(AIAgent):

@@ -7,10 +7,10 @@ from typing import Any
 from agentflow.agents.output import output_format
 from agentflow.agents.turn import AgentTurn
 from agentflow.errors import ContractError, InvalidOutputError, WorkflowBuildError
+from agentflow.execution.scopes import warn
 from agentflow.messages.contents import FileContent, ImageContent
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
-from agentflow.scopes import warn
 from agentflow.support.writes import ABSENT
 
 

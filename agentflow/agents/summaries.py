@@ -2,12 +2,12 @@
 
 import json
 
-from agentflow.agents.model_call import ChatRequest, Model
-from agentflow.agents.tokens import Tokenizer
 from agentflow.agents.turn import AgentTurn
 from agentflow.agents.window import clip
+from agentflow.execution.scopes import warn
 from agentflow.messages.message import ChatMessage
-from agentflow.scopes import warn
+from agentflow.models.model import ChatRequest, Model
+from agentflow.models.tokens import Tokenizer
 from agentflow.support.digests import digest
 
 _INSTRUCTIONS = (

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 import pydantic
 
-from agentflow.agents.tools import Tool, ToolContext
 from agentflow.agents.turn import AgentTurn
 from agentflow.agents.view import cancelled
 from agentflow.errors import ContractError, describe_error, stops_the_run, underlying
-from agentflow.journal import Place
+from agentflow.execution.journal import Place
+from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.messages.requests import ToolApprovalRequest
-from agentflow.scopes import warn
 from agentflow.support.secrets import without_keys
 from agentflow.support.tasks import map_concurrently, ungroup
 from agentflow.support.wording import describe_invalid
 from agentflow.support.writes import ABSENT
+from agentflow.tools.tool import Tool, ToolContext
 
 
 async def run_calls(calls: list[ToolCall], tools: Mapping[str, Tool], turn: AgentTurn) -> bool:

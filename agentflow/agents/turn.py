@@ -5,24 +5,24 @@ from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
-from agentflow.agents.metering import MeteredCall
-from agentflow.agents.model_call import ChatReply, ChatRequest, Model
 from agentflow.agents.output import OutputFormat
-from agentflow.agents.speech import Speech
-from agentflow.agents.tools import Tool
 from agentflow.agents.view import view_for
 from agentflow.errors import ContractError
 from agentflow.events import AgentResponseEvent, ToolCallEvent
-from agentflow.journal import CallRoot, Journal, Place, Question
+from agentflow.execution.connections import Connections
+from agentflow.execution.journal import CallRoot, Journal, Place, Question
+from agentflow.execution.scopes import current_call, warn
+from agentflow.execution.speech import Speech
+from agentflow.execution.tracing import current_tracer
 from agentflow.messages.contents import Content, ToolCall, ToolResult
 from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
-from agentflow.scopes import current_call, warn
+from agentflow.models.metering import MeteredCall
+from agentflow.models.model import ChatReply, ChatRequest, Model
 from agentflow.support.channel import Channel
-from agentflow.support.connections import Connections
 from agentflow.support.ids import new_id
 from agentflow.support.writes import ABSENT
-from agentflow.tracing import current_tracer
+from agentflow.tools.tool import Tool
 
 
 class AgentTurn:

@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from agentflow.agents.model_call import ChatRequest
-from agentflow.agents.tokens import FRAMING, Tokenizer, tokens_in
 from agentflow.errors import ContextOverflowError
 from agentflow.messages.message import ChatMessage
+from agentflow.models.model import ChatRequest
+from agentflow.models.tokens import FRAMING, Tokenizer, tokens_in
 
 Block = list[ChatMessage]
 # Given the dropped messages in batches, and the most tokens that it may return.

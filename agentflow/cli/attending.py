@@ -14,9 +14,9 @@ from agentflow.cli.answers import ask_at_console, describe_request
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.output import Display, note
 from agentflow.errors import RunStateError
+from agentflow.execution.scopes import logger
 from agentflow.messages.document import Document
 from agentflow.runtime.run import StreamingRun
-from agentflow.scopes import logger
 from agentflow.status import RunStatus
 
 PIPE_CLOSED = 141

@@ -11,7 +11,7 @@ from agentflow.errors import ExecutorError, InvalidInputError, RunStateError
 from agentflow.runtime.arrivals import input_from_text
 from agentflow.runtime.run import StreamingRun
 from agentflow.status import RunStatus
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 
 async def open_chat(

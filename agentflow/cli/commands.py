@@ -17,7 +17,7 @@ from agentflow.cli.output import Display, Style
 from agentflow.cli.parameters import PlaceholderClient
 from agentflow.cli.targets import load_workflow
 from agentflow.runtime.arrivals import input_from_text
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 app = typer.Typer(help="Run, serve and draw multi-agent workflows.", add_completion=False)
 app.add_typer(runs.app, name="runs")

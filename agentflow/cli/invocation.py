@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentflow.agents.client import ChatClient
-from agentflow.agents.discovery import load_client
 from agentflow.cli.options import DEFAULT_STORE, open_store
 from agentflow.cli.output import note
 from agentflow.cli.parameters import PlaceholderClient
 from agentflow.cli.targets import OpenWorkflow, load_workflow
+from agentflow.clients.client import ChatClient
+from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError
 from agentflow.stores import Store
 from agentflow.testing.replay import RecordingClient, ReplayClient

@@ -5,8 +5,9 @@ import json
 import sys
 from typing import Any
 
+from agentflow.codec.event_json import event_fields
+from agentflow.console.speakers import SpeakerPrinter
 from agentflow.errors import InvalidInputError
-from agentflow.event_json import event_fields
 from agentflow.events import (
     AgentResponseUpdateEvent,
     ToolCallEvent,
@@ -19,7 +20,6 @@ from agentflow.messages.message import MESSAGE_LIST, ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_json, as_text, has_own_str
 from agentflow.runtime.run import StreamingRun
-from agentflow.speakers import SpeakerPrinter
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line
 

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from agentflow.agents.client import ChatClient
-from agentflow.agents.model_call import ChatReply, ChatRequest, Write
+from agentflow.clients.client import ChatClient
 from agentflow.errors import ConfigurationError, InvalidInputError
+from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 from agentflow.support.wording import describe_invalid

@@ -11,7 +11,7 @@ from agentflow.cli.options import DEFAULT_STORE, Json, RunId, StoreName, Verbose
 from agentflow.errors import RunNotFoundError
 from agentflow.messages.response import Usage
 from agentflow.messages.texts import jsonable
-from agentflow.runtime.saving.overview import overview
+from agentflow.runtime.checkpoints.overview import overview
 from agentflow.status import RunStatus
 from agentflow.stores.entries import dump_json
 from agentflow.support.terminal import one_line

@@ -14,7 +14,7 @@ from agentflow.cli.output import note
 from agentflow.cli.parameters import MakeClient, Parameters
 from agentflow.errors import InvalidInputError
 from agentflow.support.shapes import type_name
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 _BESIDE_US = ("providers", "orchestrations")
 OpenWorkflow: TypeAlias = AbstractAsyncContextManager[Workflow]

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
-from agentflow.context import WorkflowContext
 from agentflow.errors import WorkflowBuildError
+from agentflow.execution.context import WorkflowContext
 from agentflow.graph.executor import Executor
 from agentflow.graph.handlers import Handler, handler, read_method
 from agentflow.graph.state_field import state_field

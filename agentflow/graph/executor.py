@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from agentflow.context import WorkflowContext
 from agentflow.errors import WorkflowBuildError
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.retry import Retry
+from agentflow.execution.scopes import current_call
 from agentflow.graph.handlers import Handler, HandlerTable, marked_methods, read_method
-from agentflow.graph.retry import Retry
 from agentflow.graph.state_field import StateField
-from agentflow.scopes import current_call
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import attribute_hints
 

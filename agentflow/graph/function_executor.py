@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from agentflow.errors import WorkflowBuildError
+from agentflow.execution.retry import Retry
 from agentflow.graph.executor import Executor
 from agentflow.graph.handlers import HandlerTable, read_handler
-from agentflow.graph.retry import Retry
 from agentflow.support.signatures import Signature
 from agentflow.support.stored_names import stored_as
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, TypeVar, get_args, get_origin
 
-from agentflow.context import WorkflowContext
 from agentflow.errors import WorkflowBuildError
+from agentflow.execution.context import WorkflowContext
 from agentflow.support.shapes import ANYTHING, NOTHING, Option, Shape
 from agentflow.support.signatures import Signature
 

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agentflow.context import WorkflowContext
 from agentflow.errors import WorkflowBuildError
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.scopes import CallScope
 from agentflow.graph.bindings import Binding
 from agentflow.graph.edges import Edge, EdgeGroup
 from agentflow.graph.executor import Executor
@@ -13,7 +14,6 @@ from agentflow.graph.handlers import Handler, HandlerTable
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.plan import Plan
 from agentflow.graph.validation import validate
-from agentflow.scopes import CallScope
 from agentflow.support.shapes import ANYTHING, NOTHING, Shape
 from agentflow.support.stored_names import stored_as
 

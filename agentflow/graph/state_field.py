@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from agentflow.errors import ContractError, WorkflowBuildError
-from agentflow.scopes import current_call
+from agentflow.execution.scopes import current_call
 from agentflow.support.copies import copy_state
 from agentflow.support.writes import ABSENT
 

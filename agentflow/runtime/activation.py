@@ -10,6 +10,7 @@ from typing import Any
 
 from agentflow.errors import ContractError, Parked
 from agentflow.events import ExecutorCompletedEvent, ExecutorInvokedEvent
+from agentflow.execution.scopes import CallScope, NodeScope, RunScope, current_call
 from agentflow.graph.chat_executor import TURN_HANDLER
 from agentflow.graph.handlers import Handler
 from agentflow.graph.node import Node
@@ -22,7 +23,6 @@ from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.outbox import bundle_turn, dispatch
 from agentflow.runtime.pauses import scopes_as_first_seen
 from agentflow.runtime.state import Cue, Effects, Request, RunState
-from agentflow.scopes import CallScope, NodeScope, RunScope, current_call
 from agentflow.support.copies import copy_message
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import type_name

@@ -5,12 +5,12 @@ from functools import partial
 
 import anyio
 
-from agentflow.context import WorkflowContext
 from agentflow.errors import ContractError
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.retry import with_retries
+from agentflow.execution.scopes import CallScope, NodeScope, current_call
 from agentflow.graph.handlers import Handler
 from agentflow.graph.node import Node
-from agentflow.graph.retry import with_retries
-from agentflow.scopes import CallScope, NodeScope, current_call
 from agentflow.support.copies import copy_message, copy_state
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import call_in_thread

@@ -11,14 +11,14 @@ import anyio
 
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.events import WorkflowEvent
+from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits, chosen_in
 from agentflow.messages.texts import as_text
 from agentflow.runtime import arrivals, pauses, scheduler
+from agentflow.runtime.checkpoints.keeper import Keeper
 from agentflow.runtime.engine import Engine
-from agentflow.runtime.saving.keeper import Keeper
 from agentflow.runtime.state import Envelope, Report, RunState
-from agentflow.scopes import RunScope
 from agentflow.status import Checkpoint, RunStatus, check_run_id
 from agentflow.stores.event_log import EventLog
 from agentflow.stores.history import History

@@ -8,15 +8,15 @@ import anyio.lowlevel
 
 from agentflow import events
 from agentflow.errors import ExecutorError, RunError, StoreError, stops_the_run
+from agentflow.execution.journal import Journal
+from agentflow.execution.scopes import NodeScope, RunScope
 from agentflow.graph.plan import Plan
-from agentflow.journal import Journal
 from agentflow.messages.requests import ExternalRequest
 from agentflow.runtime import scheduler
 from agentflow.runtime.activation import Activation
+from agentflow.runtime.checkpoints.keeper import Keeper
 from agentflow.runtime.instances import Instances
-from agentflow.runtime.saving.keeper import Keeper
 from agentflow.runtime.state import Report, RunState
-from agentflow.scopes import NodeScope, RunScope
 from agentflow.status import RunStatus
 from agentflow.stores.history import History
 from agentflow.support.tasks import map_concurrently, ungroup

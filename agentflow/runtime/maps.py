@@ -6,12 +6,12 @@ from typing import Any
 from agentflow import errors
 from agentflow.errors import ContractError, ExecutorError, Parked, describe_error
 from agentflow.events import ExecutorEvent, MapProgressEvent, WorkflowEvent
+from agentflow.execution.journal import CallRoot, Place
+from agentflow.execution.scopes import CallScope
 from agentflow.graph.map_node import MapNode
-from agentflow.journal import CallRoot, Place
 from agentflow.runtime.arrivals import address_input
 from agentflow.runtime.nested import NestedScope, run_nested
 from agentflow.runtime.state import Cue, RunState
-from agentflow.scopes import CallScope
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import map_concurrently
 

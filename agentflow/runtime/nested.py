@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from agentflow import events
 from agentflow.errors import ExecutorError, Parked
+from agentflow.execution.journal import CallRoot, Place, Question
+from agentflow.execution.scopes import CallScope, RunScope, current_call
 from agentflow.graph.plan import Plan
-from agentflow.journal import CallRoot, Place, Question
 from agentflow.limits import Budget, Limits
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
 from agentflow.runtime import pauses
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.state import Request, RunState
-from agentflow.scopes import CallScope, RunScope, current_call
 from agentflow.status import RunStatus
 from agentflow.support.digests import digest
 from agentflow.support.tasks import map_concurrently

@@ -2,6 +2,7 @@
 
 from agentflow.errors import ContractError
 from agentflow.events import WorkflowOutputEvent
+from agentflow.execution.scopes import CallScope
 from agentflow.graph.node import Node, OutputRole
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.messages.message import ChatMessage, as_messages, is_chat_input
@@ -10,7 +11,6 @@ from agentflow.messages.response import AgentResponse
 from agentflow.messages.turn import Turn, default_view
 from agentflow.runtime.routing import Routing
 from agentflow.runtime.state import Cue, Effects
-from agentflow.scopes import CallScope
 from agentflow.support.copies import copy_message
 from agentflow.support.shapes import type_name
 from agentflow.support.wording import name_some

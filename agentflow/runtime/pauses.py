@@ -7,6 +7,7 @@ A parked node stays in `state.parked` until an activation of it finishes. Meanwh
 from collections.abc import Mapping
 from typing import Any
 
+from agentflow.execution.record_keys import is_answer
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.state import (
     Effects,
@@ -18,7 +19,6 @@ from agentflow.runtime.state import (
     RunState,
     request_id,
 )
-from agentflow.support.record_keys import is_answer
 from agentflow.support.writes import ABSENT, ScopeName
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agentflow.errors import ContractError
+from agentflow.execution.scopes import current_call
 from agentflow.graph.edges import Chooser, Edge, EdgeGroup
 from agentflow.graph.node import Node
 from agentflow.messages.message import ChatMessage, as_messages, is_chat_input
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.turn import Turn, TurnToken, default_view
 from agentflow.runtime.state import Cue, Envelope
-from agentflow.scopes import current_call
 from agentflow.support.copies import copy_message
 from agentflow.support.shapes import type_name
 from agentflow.support.writes import ABSENT

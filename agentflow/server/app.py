@@ -17,15 +17,15 @@ from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.remote.fitness import refuse_unfit_nodes
 from agentflow.runtime.remote.lending import shared_store
-from agentflow.server import bodies
-from agentflow.server.chat_api import ChatApi
 from agentflow.server.guard import Guard
-from agentflow.server.openapi import Operation, document
-from agentflow.server.problems import RefusalError, error_response, json_response
-from agentflow.server.runs_api import RunsApi
-from agentflow.server.supervisor import Supervisor
+from agentflow.server.protocols import bodies
+from agentflow.server.protocols.chat_api import ChatApi
+from agentflow.server.protocols.openapi import Operation, document
+from agentflow.server.protocols.problems import RefusalError, error_response, json_response
+from agentflow.server.protocols.runs_api import RunsApi
+from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores.store import Store
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 _INSPECTOR = Path(__file__).with_name("inspector")
 _PAGE_HEADERS = {

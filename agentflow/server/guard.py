@@ -10,7 +10,7 @@ import pydantic
 from starlette.requests import Request
 
 from agentflow.errors import InvalidInputError
-from agentflow.server.problems import RefusalError
+from agentflow.server.protocols.problems import RefusalError
 from agentflow.support.secrets import note_key
 from agentflow.support.wording import describe_invalid
 

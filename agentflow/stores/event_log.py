@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import anyio
 
+from agentflow.codec.event_json import event_fields
 from agentflow.errors import StoreError, describe_error
-from agentflow.event_json import event_fields
 from agentflow.events import (
     AgentResponseUpdateEvent,
     ExecutorCompletedEvent,

@@ -21,7 +21,7 @@ from agentflow.support.tasks import background_tasks
 from agentflow.temporal.activities import HEARTBEAT_INTERVAL, Activities
 from agentflow.temporal.driving import Drive
 from agentflow.temporal.service import Service
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 SHUTDOWN_GRACE = 20  # seconds for nodes to finish, before they are left to another worker
 

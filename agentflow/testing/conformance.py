@@ -7,13 +7,13 @@ from typing import Any
 
 import anyio
 
-from agentflow.builder import WorkflowBuilder
 from agentflow.errors import RunBusyError, RunNotFoundError, RunStateError
 from agentflow.graph.function_executor import executor
 from agentflow.graph.port import RequestPort
 from agentflow.status import RunStatus
 from agentflow.stores.store import Store
-from agentflow.workflow import Workflow
+from agentflow.workflow.builder import WorkflowBuilder
+from agentflow.workflow.workflow import Workflow
 
 _AWKWARD_IDS = [
     "a",

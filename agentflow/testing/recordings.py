@@ -7,7 +7,6 @@ from collections import defaultdict, deque
 from dataclasses import asdict
 from typing import Any
 
-from agentflow.agents.model_call import ChatReply, ChatRequest, Write
 from agentflow.messages.contents import (
     Content,
     FileContent,
@@ -19,6 +18,7 @@ from agentflow.messages.contents import (
 )
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
+from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.stores.entries import dump_json
 from agentflow.support.digests import digest
 from agentflow.support.secrets import without_keys

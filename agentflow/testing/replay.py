@@ -5,10 +5,10 @@ import textwrap
 from os import PathLike
 from pathlib import Path
 
-from agentflow.agents.attempts import complete_with_retries
-from agentflow.agents.client import ChatClient
-from agentflow.agents.model_call import ChatReply, ChatRequest, Write
+from agentflow.clients.client import ChatClient
 from agentflow.errors import ConfigurationError, describe_error
+from agentflow.models.model import ChatReply, ChatRequest, Write
+from agentflow.models.retries import complete_with_retries
 from agentflow.stores.entries import dump_json
 from agentflow.testing.recordings import Json, Recordings, describe_call
 

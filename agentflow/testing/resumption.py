@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from agentflow.agents.attempts import Complete, complete_with_retries, interceptor
-from agentflow.agents.model_call import ChatReply, ChatRequest, Model, Write
 from agentflow.errors import AgentflowError
 from agentflow.messages.requests import ExternalRequest
+from agentflow.models.model import ChatReply, ChatRequest, Model, Write
+from agentflow.models.retries import Complete, complete_with_retries, interceptor
 from agentflow.runtime.run import Run
 from agentflow.status import RunStatus
 from agentflow.stores.memory import MemoryStore
 from agentflow.support.digests import digest
 from agentflow.testing.recordings import Json, Recordings, describe_call
-from agentflow.workflow import Workflow
+from agentflow.workflow.workflow import Workflow
 
 Answer: TypeAlias = Callable[[ExternalRequest], object]
 

@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import anyio.lowlevel
 
-from agentflow.agents.client import ChatClient
-from agentflow.agents.model_call import ChatReply, ChatRequest, Write
+from agentflow.clients.client import ChatClient
 from agentflow.errors import ContractError
 from agentflow.messages.contents import Content, TextContent, ToolCall
 from agentflow.messages.response import Usage
+from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.support.shapes import Shape, type_name
 
 Piece: TypeAlias = str | ToolCall | Exception

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from agentflow import AgentResponseUpdateEvent, RunStatus
-from agentflow.event_json import event_fields
+from agentflow.codec.event_json import event_fields
 from agentflow.stores import PostgresStore
 from agentflow.temporal import TemporalEngine
 from tests.engines.workers import Crew, looper

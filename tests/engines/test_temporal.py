@@ -32,8 +32,8 @@ from agentflow import (
     handler,
     state_field,
 )
-from agentflow.runtime.remote import host, shared_log
-from agentflow.stores import MemoryStore
+from agentflow.runtime.remote import host
+from agentflow.stores import MemoryStore, shared_log
 from agentflow.temporal import driving
 from agentflow.testing import ScriptedClient
 from tests.cli.conftest import Command

@@ -88,7 +88,7 @@ async def test_waits_grow_with_jitter_and_honour_retry_after(server, monkeypatch
     async def sleep(seconds):
         waits.append(seconds)
 
-    monkeypatch.setattr("agentflow.agents.attempts.anyio.sleep", sleep)
+    monkeypatch.setattr("agentflow.models.retries.anyio.sleep", sleep)
     server.replies(*[error(503)] * 3, error(429, **{"retry-after": "30"}), error(500))
     with pytest.raises(ModelUnavailableError, match="HTTP 500"):
         await client(retry=Retry(attempts=5, delay=1)).as_agent().run("Hi")

@@ -10,14 +10,14 @@ from agentflow.codec.shelf import Json
 from agentflow.errors import RunError, StoreError
 from agentflow.events import AgentResponseUpdateEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
+from agentflow.runtime.checkpoints.errors import pack_error
+from agentflow.runtime.checkpoints.events import EventCodec
+from agentflow.runtime.checkpoints.packing import JsonPacker, slot
 from agentflow.runtime.remote.draft import ATTEMPT, FAILED, discards
-from agentflow.runtime.remote.shared_log import SharedLog
 from agentflow.runtime.remote.spending import Expense, SharedBudget, after_spending
-from agentflow.runtime.saving.errors import pack_error
-from agentflow.runtime.saving.events import EventCodec
-from agentflow.runtime.saving.packing import JsonPacker, slot
 from agentflow.runtime.state import Effects
 from agentflow.stores.entries import Change, Entry, Slots
+from agentflow.stores.shared_log import SharedLog
 from agentflow.support.channel import Signal
 from agentflow.support.writes import ABSENT
 

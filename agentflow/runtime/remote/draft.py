@@ -9,17 +9,17 @@ from agentflow.events import (
     WorkflowErrorEvent,
     WorkflowEvent,
 )
+from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits
+from agentflow.runtime.checkpoints.events import EventCodec
+from agentflow.runtime.checkpoints.keeper import Keeper
 from agentflow.runtime.engine import Engine
-from agentflow.runtime.remote.shared_log import SharedLog
-from agentflow.runtime.saving.events import EventCodec
-from agentflow.runtime.saving.keeper import Keeper
 from agentflow.runtime.state import RunState
-from agentflow.scopes import RunScope
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Driver, Entry
 from agentflow.stores.history import History
+from agentflow.stores.shared_log import SharedLog
 
 T = TypeVar("T")
 

@@ -12,23 +12,23 @@ import anyio
 from anyio.abc import TaskGroup
 
 from agentflow.errors import EngineError, RunNotFoundError
+from agentflow.execution.connections import Connections
+from agentflow.execution.journal import Journal
+from agentflow.execution.scopes import RunScope, logger
 from agentflow.graph.node import Node
 from agentflow.graph.plan import Plan
-from agentflow.journal import Journal
 from agentflow.runtime.activation import Activation
+from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.engine import node_failure
 from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.remote import stepping
 from agentflow.runtime.remote.attempt import Assignment, Attempt
 from agentflow.runtime.remote.dispatcher import Step, Ticket
 from agentflow.runtime.remote.draft import change
-from agentflow.runtime.remote.shared_log import SharedLog
 from agentflow.runtime.remote.spending import Expense
-from agentflow.runtime.saving.unpacking import Unpacker
 from agentflow.runtime.state import Effects, RunState
-from agentflow.scopes import RunScope, logger
+from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
-from agentflow.support.connections import Connections
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
 from agentflow.support.terminal import printable

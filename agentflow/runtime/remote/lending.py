@@ -9,21 +9,21 @@ from agentflow.events import (
     WorkflowEvent,
     WorkflowWarningEvent,
 )
+from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
+from agentflow.runtime.checkpoints.events import EventCodec
+from agentflow.runtime.checkpoints.keeper import Keeper
+from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.runtime.engine import BeforeStep, Change, Engine
 from agentflow.runtime.instances import Instances
 from agentflow.runtime.remote.dispatcher import ExternalEngine, Ticket
 from agentflow.runtime.remote.draft import ENDS_RUN, Draft, change
 from agentflow.runtime.remote.fitness import fingerprint, refuse_unfit_nodes
 from agentflow.runtime.remote.loan import Loan
-from agentflow.runtime.remote.shared_log import SharedLog
-from agentflow.runtime.saving.events import EventCodec
-from agentflow.runtime.saving.keeper import Keeper
-from agentflow.runtime.saving.unpacking import read_budget
 from agentflow.runtime.state import RunState
-from agentflow.scopes import RunScope
 from agentflow.status import AT_REST, RunStatus
 from agentflow.stores.history import History
+from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
 from agentflow.support.channel import Signal
 from agentflow.support.tasks import background_tasks

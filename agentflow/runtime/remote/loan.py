@@ -9,9 +9,9 @@ from agentflow.errors import EngineError
 from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
 from agentflow.runtime.remote.draft import Draft, change
-from agentflow.runtime.remote.shared_log import SharedLog
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Driver
+from agentflow.stores.shared_log import SharedLog
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from agentflow.errors import RunStateError
 from agentflow.runtime.remote.draft import ATTEMPT, FAILED
-from agentflow.runtime.remote.shared_log import SharedLog
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Change, Entry
+from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
 
 

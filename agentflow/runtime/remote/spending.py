@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from agentflow.limits import Budget
 from agentflow.messages.response import Usage
-from agentflow.runtime.saving.packing import budget_parts
-from agentflow.runtime.saving.unpacking import read_budget
+from agentflow.runtime.checkpoints.packing import budget_parts
+from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.stores.entries import Slots
 from agentflow.stores.history import History
 

@@ -3,11 +3,11 @@
 from agentflow.errors import RunError
 from agentflow.events import SuperStepCompletedEvent
 from agentflow.runtime import scheduler
+from agentflow.runtime.checkpoints.errors import unpack_error
+from agentflow.runtime.checkpoints.packing import slot
 from agentflow.runtime.engine import first_of
 from agentflow.runtime.remote.dispatcher import Step
 from agentflow.runtime.remote.draft import FAILED, Draft
-from agentflow.runtime.saving.errors import unpack_error
-from agentflow.runtime.saving.packing import slot
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Driver
 

@@ -1,0 +1,277 @@
+"""What an activation has already paid for or been told, so that running it again repeats nothing.
+
+Each model call, tool call, `once` and question has a `Place` in a tree under its handler call. A
+place's key is its path of input digests, so it depends on what was asked and never on timing.
+In a task that user code spawned, it also depends on that task's previous call, which tells apart
+branches that ask the same.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, Self
+
+import anyio.lowlevel
+
+from agentflow.codec.annotations import write_annotation
+from agentflow.codec.encoder import Encoder
+from agentflow.codec.names import BUILT_IN, TypeNames
+from agentflow.codec.shelf import Shelf
+from agentflow.errors import ContractError, Parked, SerializationError, leaves_of, stops_the_run
+from agentflow.execution.record_keys import ASK, ONCE
+from agentflow.support.channel import Signal
+from agentflow.support.copies import copy_message
+from agentflow.support.digests import digest
+from agentflow.support.ids import new_id
+from agentflow.support.tasks import current_task, ungroup
+from agentflow.support.wording import broken_constraint
+from agentflow.support.writes import ABSENT
+
+
+class Question(NamedTuple):
+    asker: str
+    data: Any
+    response_type: Any
+
+
+class Archive(Protocol):
+    """Where records go to outlive the process."""
+
+    def note_record(self, node_id: str, key: str, value: object) -> None: ...
+    async def save(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Journal:
+    """One execution of one activation. Only `records` outlives it."""
+
+    node_id: str = ""
+    step: int = 0
+    lineage: str = field(default_factory=new_id)
+    records: dict[str, Any] = field(default_factory=dict)
+    names: Callable[[], TypeNames] = lambda: BUILT_IN
+    archive: Archive | None = None
+    asked: set[str] = field(default_factory=set)
+    reached: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+    unanswered: dict[Place, Question] = field(default_factory=dict)
+    excused: list[BaseException] = field(default_factory=list)  # errors that blame no reply
+    # The keys of `records` and `reached` as a tree, so that a map's item needn't search them all.
+    _children: dict[str, set[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for key in self.records:
+            self._index(key)
+
+    def reach(self, key: str) -> None:
+        self.reached.add(key)
+        self._index(key)
+
+    def drop_under(self, key: str) -> list[str]:
+        """Drop the records of the places inside that of `key`, and give their keys."""
+        inside = sorted(self._children.pop(key, ()))
+        for each in inside:
+            inside += sorted(self._children.pop(each, ()))
+        dropped = [each for each in inside if each in self.records]
+        for each in dropped:
+            self.put(each, ABSENT)
+        return dropped
+
+    def put(self, key: str, value: object) -> None:
+        """ABSENT drops the record."""
+        if self.archive is not None:
+            self.archive.note_record(self.node_id, key, value)
+        if value is ABSENT:
+            self.records.pop(key, None)
+        else:
+            self.records[key] = value
+
+    async def save(self) -> None:
+        if self.archive is not None:
+            await self.archive.save()
+
+    @property
+    def skipped_a_once(self) -> bool:
+        keys = self.records.keys() - self.reached
+        return any(key.rpartition("/")[2].startswith(f"{ONCE}-") for key in keys)
+
+    def _index(self, key: str) -> None:
+        while parent := key.rpartition("/")[0]:
+            siblings = self._children.setdefault(parent, set())
+            if key in siblings:
+                return
+            siblings.add(key)
+            key = parent
+
+
+class Place:
+    """Inside `async with place`, new places are made under it."""
+
+    def __init__(self, root: CallRoot, parent: Place, key: str, order: tuple[int, ...]) -> None:
+        self.root = root
+        self.key = key
+        self.order = order
+        self.task: object = None  # the one that entered it
+        self._parent = parent
+        self._is_in_branch = False
+        self._first_callers: dict[str, tuple[object, object]] = {}
+        self._children: Counter[str] = Counter()
+        self._child_count = self._running = 0
+        self._none_running = Signal()
+        self._earlier_replies: set[str] = set()
+
+    @property
+    def unique_key(self) -> str:
+        """The same on every attempt, and different in every other run and fork."""
+        journal = self.root.journal
+        return digest(journal.lineage, journal.node_id, journal.step, self.key)
+
+    @property
+    def has_children(self) -> bool:
+        return self._child_count > 0
+
+    def child(self, kind: str, *input: object, function: object = None) -> Place:
+        """Of two with one name, the order decides. Between tasks, only for one `function`."""
+        task, previous = current_task(), _previous_in_branch.get()
+        is_in_branch = task != self.task
+        if is_in_branch and previous is not None and previous._parent is self:
+            input = (*input, previous.key)
+        name = f"{kind}-{digest(*input, exact=kind == ASK)}"
+        if function is not None:
+            first_task, first_function = self._first_callers.setdefault(name, (task, function))
+            if first_task != task and first_function != function:
+                raise ContractError(
+                    f"Two tasks call once({input[0]!r}) with the same arguments, so a replay could "
+                    "swap their results. Give each its own name or arguments."
+                )
+        self._children[name] += 1
+        self._child_count += 1
+        repeat = f"-{self._children[name]}" if self._children[name] > 1 else ""
+        made = Place(
+            self.root, self, f"{self.key}/{name}{repeat}", (*self.order, self._child_count)
+        )
+        made._is_in_branch = is_in_branch
+        return made
+
+    async def __aenter__(self) -> Self:
+        self.task = current_task()
+        self.root.journal.reach(self.key)
+        self._earlier_replies = set(self.root.last_replies)
+        self._parent._running += 1
+        self._previous = entered_place.set(self)
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        entered_place.reset(self._previous)
+        if self._is_in_branch:
+            _previous_in_branch.set(self)
+        parent = self._parent
+        parent._running -= 1
+        if not parent._running:
+            parent._none_running.notify()
+        if error is not None and isinstance(ungroup(error), Parked):
+            # Let siblings start and finish: the unwinding would cancel calls that are paid for.
+            await anyio.lowlevel.checkpoint()
+            while parent._running:
+                await parent._none_running.wait()
+
+    async def recall(self, *, is_reply: bool = False) -> Any:
+        """What was recorded here, or ABSENT."""
+        value = self.root.journal.records.get(self.key, ABSENT)
+        if value is not ABSENT:
+            await anyio.lowlevel.checkpoint()  # calls that overlapped then, overlap now
+            self._note_done(is_reply)
+        return value
+
+    async def record(self, value: object, *, is_reply: bool = False) -> None:
+        journal = self.root.journal
+        journal.put(self.key, value)
+        # Nothing will look inside this call again.
+        self.root.last_replies.difference_update(journal.drop_under(self.key))
+        self._note_done(is_reply)
+        await journal.save()
+
+    async def ask(self, question: Question) -> Any:
+        """The answer, or else `Parked`."""
+        journal = self.root.journal
+        async with self.child(ASK, question.data, _checked(question, journal)) as place:
+            journal.asked.add(place.key)
+            answer = await place.recall()
+            # A store keeps a type without its constraints, so the sender may not have been told.
+            if answer is not ABSENT and (
+                problem := broken_constraint(question.response_type, answer)
+            ):
+                journal.warnings.append(f"{question.asker!r} asks again, because: {problem}.")
+                journal.put(place.key, answer := ABSENT)
+            if answer is ABSENT:
+                self.root.unanswered[place] = question._replace(data=copy_message(question.data))
+                raise Parked
+            return copy_message(answer)
+
+    def excuse(self, error: BaseException) -> None:
+        """Note that `error` says nothing about the replies that came before it."""
+        self.root.journal.excused.append(error)
+
+    def drop_last_replies(self) -> None:
+        """So that a bad reply doesn't come back on every attempt."""
+        root = self.root
+        for key in [key for key in root.last_replies if key.startswith(f"{self.key}/")]:
+            root.journal.put(key, ABSENT)
+            root.last_replies.remove(key)
+
+    def _note_done(self, is_reply: bool) -> None:
+        self.root.last_replies -= self._earlier_replies
+        if is_reply:
+            self.root.last_replies.add(self.key)
+
+
+class CallRoot(Place):
+    """The place of one attempt at one handler call. In a nested run, it hangs under `outer`."""
+
+    def __init__(
+        self, journal: Journal, key: str, order: tuple[int, ...] = (), outer: Place | None = None
+    ) -> None:
+        super().__init__(self, self, key, order)
+        self.journal = journal
+        self.outer = outer
+        self.last_replies: set[str] = set()  # those on which nothing recorded depends
+        self.unanswered: dict[Place, Question] = {}
+
+    def succeed(self) -> None:
+        if self.unanswered:  # the handler swallowed its parking
+            raise Parked
+        if self.outer is not None and self.last_replies:
+            self.outer.root.last_replies = set(self.last_replies)
+
+    def fail(self, raised: BaseException) -> None:
+        error = ungroup(raised)
+        if isinstance(error, Parked):
+            (self.outer.root if self.outer else self.journal).unanswered.update(self.unanswered)
+        elif isinstance(error, Exception) and not all(map(self._is_excused, leaves_of(error))):
+            self.drop_last_replies()
+            self.excuse(error)
+
+    def _is_excused(self, error: BaseException) -> bool:
+        excused = self.journal.excused
+        return stops_the_run(error) or any(e is error or e is error.__cause__ for e in excused)
+
+
+entered_place: ContextVar[Place | None] = ContextVar("agentflow_place", default=None)
+_previous_in_branch: ContextVar[Place | None] = ContextVar("agentflow_branch", default=None)
+
+
+def _checked(question: Question, journal: Journal) -> object:
+    """The response type as it is stored. A question that no store could keep fails now."""
+    if not journal.node_id:
+        raise ContractError(
+            f"{question.asker!r} needs a person's answer, and only a workflow's run can wait for "
+            "one. Run the agent as a node: WorkflowBuilder(agent).build()."
+        )
+    try:
+        Encoder(Shelf(), journal.names()).encode(question.data)
+        return write_annotation(question.response_type, journal.names())
+    except SerializationError as error:
+        raise ContractError(f"{question.asker!r} can't ask that: {error}") from None

@@ -1,0 +1,77 @@
+"""A worker's events as JSON, from which the run's caller gets the same objects."""
+
+import dataclasses
+from typing import Any
+
+from agentflow.codec.decoder import decode
+from agentflow.codec.encoder import Encoder
+from agentflow.codec.event_json import attributes_of
+from agentflow.codec.records import rebuild, take_apart
+from agentflow.codec.shelf import Json, Shelf
+from agentflow.errors import SerializationError
+from agentflow.events import RequestInfoEvent, WorkflowEvent, WorkflowWarningEvent
+from agentflow.graph.plan import Plan
+from agentflow.messages.response import AgentResponse
+from agentflow.messages.texts import jsonable
+from agentflow.runtime.checkpoints.errors import pack_error, unpack_error
+from agentflow.runtime.state import RunState
+from agentflow.support.copies import copy_message
+from agentflow.support.stored_names import stored_name
+
+
+class EventCodec:
+    def __init__(self, plan: Plan, shelf: Shelf) -> None:
+        self._names = plan.names().including(WorkflowEvent)
+        self._shelf = shelf
+        self._encoder = Encoder(shelf, self._names)
+
+    def pack(self, event: WorkflowEvent) -> Json:
+        if isinstance(event, RequestInfoEvent):  # the run's state has the rest
+            return {"request": event.request.id}
+        fields = take_apart(event) if _is_record(type(event)) else attributes_of(event)
+        packed = {name: self._pack_field(value) for name, value in fields.items()}
+        return {"event": stored_name(type(event)), "fields": packed}
+
+    def for_caller(self, node: Json, state: RunState) -> WorkflowEvent | None:
+        """A request is announced only if `state` still has it open."""
+        if "event" in node:
+            return self.unpack(node)
+        if request := state.requests.get(node["request"]):
+            return RequestInfoEvent(request.for_caller(node["request"]))
+        return None
+
+    def unpack(self, node: Json) -> WorkflowEvent:
+        try:
+            cls = self._names.find(node["event"])
+            fields = {name: self._unpack_field(value) for name, value in node["fields"].items()}
+            event: WorkflowEvent = rebuild(cls, fields) if _is_record(cls) else _with(cls, fields)
+        except SerializationError as error:
+            return WorkflowWarningEvent(f"A worker's {node['event']} can't be shown: {error}")
+        return event
+
+    def _pack_field(self, value: object) -> Json:
+        """An event must not fail its run, so what can't be saved travels as plain JSON."""
+        if isinstance(value, BaseException):
+            return {"$error": pack_error(value, self._names)}
+        try:
+            return self._encoder.encode(copy_message(value))  # its sender may go on changing it
+        except SerializationError:
+            if isinstance(value, AgentResponse):
+                return self._encoder.encode(dataclasses.replace(value, value=jsonable(value.value)))
+            return self._encoder.encode(jsonable(value))
+
+    def _unpack_field(self, node: Json) -> object:
+        if isinstance(node, dict) and "$error" in node:
+            return unpack_error(node["$error"], self._names)
+        return decode(node, self._shelf, self._names, "its data")
+
+
+def _is_record(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_fields__")
+
+
+def _with(cls: type, attributes: dict[str, object]) -> Any:
+    event: object = object.__new__(cls)
+    for name, value in attributes.items():
+        object.__setattr__(event, name, value)
+    return event

@@ -1,0 +1,232 @@
+"""Keeping a store in step with a run.
+
+Every change is staged as it is made, so whatever batch a save writes is a state that the run had.
+"""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import asdict
+
+from agentflow.codec.shelf import Shelf
+from agentflow.errors import InvalidInputError, RunStateError, describe_error
+from agentflow.graph.plan import Plan
+from agentflow.limits import Budget
+from agentflow.runtime.checkpoints.log_repair import missing_events
+from agentflow.runtime.checkpoints.packing import (
+    JsonPacker,
+    budget_parts,
+    naming,
+    request_slot,
+    slot,
+)
+from agentflow.runtime.checkpoints.unpacking import Unpacker, read_budget
+from agentflow.runtime.state import Effects, Report, Request, RunState
+from agentflow.status import Checkpoint, RunStatus
+from agentflow.stores.entries import LINEAGE, Entry, Slots, damaged
+from agentflow.stores.event_log import EventLog, read_batches
+from agentflow.stores.history import History
+from agentflow.stores.store import Store
+from agentflow.stores.writer import Writer
+from agentflow.support.ids import new_id
+from agentflow.support.tasks import background_tasks
+from agentflow.support.writes import ABSENT
+
+_INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
+
+
+class Keeper:
+    def __init__(
+        self, store: Store, run_id: str, plan: Plan, state: RunState, budget: Budget, is_new: bool
+    ) -> None:
+        if not isinstance(store, Store):
+            raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
+        plan.names().refuse_clashes()
+        self.state = state
+        self.log: EventLog | None = None
+        self.lent: History | None = None  # what was last loaded, if workers have the run
+        self.store = store
+        self._run_id = run_id
+        self._plan = plan
+        self._budget = budget
+        self.writer = Writer(store, run_id, plan.name, is_new=is_new)
+        self._packer = JsonPacker(plan.names, self.writer.shelf)
+        self._flow_has_changed = True
+        self._staged_budget: dict[str, object] = {}
+
+    @property
+    def has_failed(self) -> bool:
+        return self.writer.has_failed
+
+    @asynccontextmanager
+    async def owning(self) -> AsyncIterator[None]:
+        """Be the run's one owner. If the store knows more than we do, `state` is replaced."""
+        async with self.writer.owning() as history:
+            if history is not None:
+                self.load(history)
+            if self.log is None:
+                yield
+                return
+            await self.log.open()
+            if history is not None:
+                await self._bring_up_to_date(self.log, history)
+            try:
+                async with background_tasks() as tasks:
+                    tasks.start_soon(self.log.keep_flushing)
+                    yield
+            finally:
+                if not self.has_failed:
+                    await self.log.flush()
+
+    async def find(self, checkpoint: Checkpoint) -> None:
+        """Raises if the run has no such checkpoint."""
+        (await self.writer.read_back()).slots(checkpoint)
+
+    async def rewind(self, checkpoint: Checkpoint) -> None:
+        """Replace `state`. What the run has spent stays spent."""
+        await self.save()
+        history = await self.writer.read_back()
+        slots = history.slots(checkpoint) | {LINEAGE: new_id()}
+        self._adopt(history, slots)
+        status = self.state.status_if_interrupted
+        self.state.status = RunStatus.HALTED if status is RunStatus.CANCELLED else status
+        self.writer.replace_all(slots)
+
+    def check(self, value: object, what: str) -> None:
+        with naming(what):
+            JsonPacker(self._plan.names, Shelf()).value(value)
+
+    def note_flow(self) -> None:
+        """Mail, requests or the clock changed. Most steps never need that written on its own."""
+        self._flow_has_changed = True
+
+    def note_record(self, node_id: str, key: str, value: object) -> None:
+        self._stage_flow()
+        self.writer.put(slot("record", node_id, key), self._packer.record(node_id, value))
+
+    def note_answer(self, request: Request, value: object) -> None:
+        self.writer.put(request_slot(request), ABSENT)
+        if request.port_cue is None:
+            self.note_record(request.node_id, request.key, value)
+
+    def note_arrival(self) -> None:
+        self._stage_flow()
+        for name, node in self._packer.arrivals(self.state):
+            self.writer.put(name, node)
+
+    def note_finished(self, node_id: str, effects: Effects) -> None:
+        self.writer.put(slot("finished", node_id), self._packer.effects(node_id, effects))
+
+    def note_failure(self) -> None:
+        self.writer.keep_only("finished", ())
+        for node_id, effects in self.state.finished.items():
+            self.note_finished(node_id, effects)
+
+    def note_applied(self, report: Report) -> None:
+        state, writer, packer = self.state, self.writer, self._packer
+        for node_id, effects in report.applied:
+            writer.put(slot("finished", node_id), ABSENT)
+            records = {slot("record", node_id, key) for key in state.journals.get(node_id, ())}
+            writer.keep_only(slot("record", node_id), records)
+            if node_id in state.fields:
+                writer.put(slot("node", node_id), True)
+            for name, value in effects.fields.items():
+                writer.put(slot("field", node_id, name), packer.value(value))
+            for (scope, key), value in effects.writes.items():
+                writer.put(
+                    slot("state", *scope, key), value if value is ABSENT else packer.keyed(value)
+                )
+        self.note_flow()
+        self._stage_flow()
+
+    def mark_checkpoint(self, step: int) -> Checkpoint:
+        self._stage_budget()
+        return self.writer.mark_checkpoint(step)
+
+    async def save(self) -> None:
+        state = self.state
+        if state.status is not RunStatus.NOT_STARTED or state.inbox:
+            if self.log is not None:  # first, so that no saved reply lacks its tokens
+                await self.log.flush()
+            self._stage_flow()
+            self._stage_budget()
+            await self.writer.flush(state.status, state.step)
+
+    def take_entry(self) -> Entry:
+        """What `save` would write."""
+        self._stage_flow()
+        self._stage_budget()
+        return self.writer.take_entry(self.state.status, self.state.step)
+
+    async def _bring_up_to_date(self, log: EventLog, history: History) -> None:
+        """With what workers did unwatched, or with what an earlier owner didn't log."""
+        if unwatched := history.events_from(log.relayed + 1):
+            from agentflow.runtime.checkpoints.events import (
+                EventCodec,
+            )  # most programs never need it
+
+            codec = EventCodec(self._plan, history.shelf.sibling())
+            for node in unwatched:
+                if (event := codec.for_caller(node, self.state)) is not None:
+                    log.add(event)
+            log.relayed = history.last_number
+        elif not history.driver and (
+            log.is_empty or self.state.requests or history.summary.status in _INTERRUPTED
+        ):
+            batches = await read_batches(self.store, self._run_id)
+            for event in missing_events(batches, history, self.state):
+                log.add(event)
+
+    def _stage_flow(self) -> None:
+        if not self._flow_has_changed:
+            return
+        state, writer, packer = self.state, self.writer, self._packer
+        for name, node in packer.flow(state):
+            writer.put(name, node)
+        parked = {slot("parked", node_id): parking for node_id, parking in state.parked.items()}
+        requests = {request_slot(request): request for request in state.requests.values()}
+        writer.keep_only("parked", parked)
+        writer.keep_only("request", requests)
+        for name, parking in parked.items():
+            writer.put(name, packer.parking(parking))
+        for name, request in requests.items():
+            if name not in writer.members("request"):
+                writer.put(name, packer.request(request))
+        self._flow_has_changed = False
+
+    def _stage_budget(self) -> None:
+        for name, part in budget_parts(self._budget).items():
+            if self._staged_budget.get(name) is not part:
+                self._staged_budget[name] = part
+                self.writer.put(name, asdict(part))
+
+    def load(self, history: History) -> None:
+        if history.summary.workflow != self._plan.name:
+            raise RunStateError(
+                f"Run {self._run_id!r} belongs to the workflow {history.summary.workflow!r}, and "
+                f"this one is named {self._plan.name!r}."
+            )
+        with self._reading():
+            stored = read_budget(history.latest)
+        self._adopt(history, history.latest)
+        budget, status = self._budget, history.summary.status
+        budget.usage, budget.limits, budget.by_agent = stored.usage, stored.limits, stored.by_agent
+        self.lent = history if history.driver else None
+        is_interrupted = status is RunStatus.RUNNING and not self.lent  # its last owner died
+        self.state.status = self.state.status_if_interrupted if is_interrupted else status
+
+    def _adopt(self, history: History, slots: Slots) -> None:
+        shelf = history.shelf.sibling()
+        with self._reading():
+            self.state = Unpacker(self._plan, shelf).state(slots)
+        self.writer.start_from(history, shelf)
+        self._packer, self._staged_budget = JsonPacker(self._plan.names, shelf), {}
+        self._flow_has_changed = False
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
+            raise damaged(
+                self._run_id, f"a slot can't be read ({describe_error(error)})"
+            ) from error

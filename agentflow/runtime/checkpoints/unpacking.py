@@ -1,0 +1,188 @@
+"""Reading a run's state from its slots, for a workflow that may have been edited since."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from agentflow.codec.annotations import read_annotation
+from agentflow.codec.decoder import decode
+from agentflow.codec.sealed import Sealed
+from agentflow.codec.shelf import Json, Shelf
+from agentflow.errors import RunStateError
+from agentflow.events import WorkflowOutputEvent
+from agentflow.graph.executor import state_fields
+from agentflow.graph.node import Node
+from agentflow.graph.plan import Plan
+from agentflow.graph.port import RequestPort
+from agentflow.graph.subworkflow import Subworkflow
+from agentflow.limits import Budget, Limits
+from agentflow.messages.response import Usage
+from agentflow.runtime import joins
+from agentflow.runtime.checkpoints.packing import EFFECT_FLAGS, slot
+from agentflow.runtime.state import (
+    Batch,
+    Cue,
+    Effects,
+    Envelope,
+    Mail,
+    Parking,
+    Request,
+    RunState,
+)
+from agentflow.stores.entries import LINEAGE
+from agentflow.support.writes import ABSENT, Writes
+
+
+def read_budget(slots: Mapping[str, Json]) -> Budget:
+    by_agent = {
+        unquote(name.removeprefix("usage:")): Usage(**node)
+        for name, node in slots.items()
+        if name.startswith("usage:")
+    }
+    return Budget(Limits(**slots["limits"]), Usage(**slots["usage"]), by_agent)
+
+
+class Unpacker:
+    """Reads what a `Packer` wrote, or given their shelf, what a `JsonPacker` did."""
+
+    def __init__(self, plan: Plan, shelf: Shelf | None = None) -> None:
+        self._plan = plan
+        self._shelf = shelf
+        self._join_by_ends = {
+            (source, join.target): index
+            for index, join in enumerate(plan.topology.joins)
+            for source in join.sources
+        }
+
+    def state(self, slots: Mapping[str, Json]) -> RunState:
+        state = RunState(slots[LINEAGE])
+        state.step, state.steps_since_input, state.step_is_open = slots["clock"]
+        state.turn_left_open_by = dict.fromkeys(slots["turn"]) if "turn" in slots else None
+        state.turn = slots.get("turns", 0)
+        state.awake = dict.fromkeys(self._items(slots.get("awake", [])))
+        state.inbox = self._envelopes(slots.get("inbox", []))
+        for item in self._mail(slots.get("mail", [])):
+            first = item.envelopes[0] if isinstance(item, Batch) else item
+            state.mail.setdefault(first.target, []).append(item)
+        for envelope in self._envelopes(slots.get("held", []), bound_for_joins=True):
+            assert envelope.join is not None
+            joins.hold(state, envelope.join, envelope)
+        for name, node in slots.items():
+            self._read_member(state, name, node)
+        state.warned = dict.fromkeys(self._value(slots.get("warned", []), "the warnings"))
+        state.outputs = list(self._value(slots.get("outputs", []), "an output"))
+        return state
+
+    def records(self, slots: Mapping[str, Json], node_id: str) -> dict[str, Any]:
+        """One node's journal."""
+        state, prefix = RunState(""), slot("record", node_id, "")
+        for name, node in slots.items():
+            if name.startswith(prefix):
+                self._read_member(state, name, node)
+        return state.journals.get(node_id, {})
+
+    def _read_member(self, state: RunState, name: str, node: Json) -> None:
+        match [unquote(part) for part in name.split(":")]:
+            case ["node", node_id]:
+                state.fields.setdefault(node_id, {})
+            case ["field", node_id, field]:
+                state.fields.setdefault(node_id, {}).update(self._fields(node_id, [[field, node]]))
+            case ["state", kind, scope, key]:
+                state.scopes.setdefault((kind, scope), {})[key] = self._keyed(node)
+            case ["request", _]:
+                request = self._request(node)
+                state.requests[request.id_in(state.lineage)] = request
+            case ["parked", node_id]:
+                mail, later = self._mail(node["mail"]), self._mail(node["later"])
+                state.parked[node_id] = Parking(
+                    node["step"], mail, later, self._writes(node["first_saw"])
+                )
+            case ["finished", node_id]:
+                state.finished[node_id] = self._effects(node_id, node)
+            case ["record", node_id, key]:
+                record = self._value(node, f"a record of {node_id!r}")
+                state.journals.setdefault(node_id, {})[key] = record
+
+    def _value(self, node: Json, what: str) -> Any:
+        return node if self._shelf is None else decode(node, self._shelf, self._plan.names(), what)
+
+    def _keyed(self, node: Json) -> Any:
+        value = self._value(node, "keyed state")
+        return value.value if type(value) is Sealed else value
+
+    def _items(self, node: Json) -> list[Json]:
+        is_shelved = self._shelf is not None and isinstance(node, dict)
+        return list(self._shelf.look_up(node["$ref"]) if self._shelf and is_shelved else node)
+
+    def _mail(self, node: Json) -> Mail:
+        return [
+            Batch(self._envelopes(item["batch"])) if "batch" in item else self._envelope(item)
+            for item in self._items(node)
+        ]
+
+    def _envelopes(self, node: Json, bound_for_joins: bool = False) -> list[Envelope]:
+        return [self._envelope(item, bound_for_joins) for item in self._items(node)]
+
+    def _envelope(self, node: Json, bound_for_joins: bool = False) -> Envelope:
+        source, target = node["from"], self._node(node["to"], "has mail for").id
+        is_joined = bound_for_joins and node.get("join")
+        join = self._join_by_ends.get((source, target)) if is_joined else None
+        if is_joined and join is None:
+            raise _changed(f"has mail in a fan-in from {source!r} to {target!r}")
+        payload = self._value(node["message"], f"a message for {target!r}")
+        flags = node.get("token", False), node.get("conversation", False)
+        return Envelope(source, target, payload, Cue[node["cue"].upper()], join, *flags)
+
+    def _request(self, node: Json) -> Request:
+        executor = self._node(node["node"], "has an open request from").executor
+        data = self._value(node["data"], f"a request from {node['node']!r}")
+        origin = node["node"], node["step"], node["key"], node["asker"]
+        if "type" in node:
+            return Request(*origin, data, read_annotation(node["type"], self._plan.names()))
+        if not isinstance(executor, RequestPort):
+            raise _changed(f"has an open request from the port {node['node']!r}")
+        return Request(*origin, data, executor.response_type, Cue[node["cue"].upper()])
+
+    def _effects(self, node_id: str, node: Json) -> Effects:
+        return Effects(
+            self._envelopes(node.get("sent", []), bound_for_joins=True),
+            [
+                WorkflowOutputEvent(giver, self._value(data, "an output"), is_intermediate)
+                for giver, data, is_intermediate in node.get("outputs", ())
+            ],
+            list(node.get("warnings", ())),
+            self._fields(node_id, node.get("fields", [])),
+            self._writes(node.get("writes", [])),
+            tuple(map(self._request, node.get("requests", ()))),
+            tuple(node.get("asked", ())),
+            **{flag: node.get(flag, False) for flag in EFFECT_FLAGS},
+        )
+
+    def _fields(self, node_id: str, pairs: list[Json]) -> dict[str, Any]:
+        """Those that the code no longer declares stay in the store, unread."""
+        node = self._plan.nodes.get(node_id)
+        declared = state_fields(node.executor) if node else {}
+        return {
+            name: self._value(value, f"the state field {name!r} of {node_id!r}")
+            for name, value in pairs
+            if name in declared
+        }
+
+    def _writes(self, rows: list[Json]) -> Writes:
+        return {
+            ((kind, scope), key): self._keyed(value[0]) if value else ABSENT
+            for kind, scope, key, *value in rows
+        }
+
+    def _node(self, node_id: str, why: str) -> Node:
+        node = self._plan.nodes.get(node_id)
+        if node is None or isinstance(node.executor, Subworkflow):
+            raise _changed(f"{why} the node {node_id!r}")
+        return node
+
+
+def _changed(difference: str) -> RunStateError:
+    return RunStateError(
+        f"The run {difference}, which this workflow doesn't have. Put that back until the run has "
+        "finished."
+    )

@@ -1,0 +1,1 @@
+"""The HTTP APIs, each a translation of the service."""

@@ -1,0 +1,1 @@
+"""The server's runs, with no HTTP: starting, driving, following and recovering them."""

@@ -1,0 +1,185 @@
+"""The server's runs: each goes on in a task of its own, whoever is watching."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import Context
+from functools import partial
+from weakref import WeakValueDictionary
+
+import anyio
+
+from agentflow.errors import AgentflowError, RunBusyError
+from agentflow.execution.scopes import logger
+from agentflow.limits import Limits
+from agentflow.runtime.control import Control
+from agentflow.runtime.remote.dispatcher import ExternalEngine
+from agentflow.runtime.run import Run, StreamingRun
+from agentflow.server.protocols.problems import RefusalError
+from agentflow.server.service.live_run import Act, Listener, LiveRun
+from agentflow.stores.event_log import Json, last_batch, read_batches, wait_for_batches
+from agentflow.stores.store import Store
+from agentflow.support.channel import Signal
+from agentflow.support.tasks import background_tasks
+from agentflow.workflow.workflow import Workflow
+
+_RETRY_TIME = 1.0  # seconds, for a run that another process still owns
+
+
+class Supervisor:
+    def __init__(
+        self,
+        workflows: Mapping[str, Workflow],
+        store: Store,
+        engine: ExternalEngine | None,
+        max_runs: int,
+        limits: Limits | None,
+    ) -> None:
+        self.workflows = workflows
+        self.store = store
+        self._engine = engine
+        self._limits = limits
+        self._room = max_runs
+        self._live: dict[str, LiveRun] = {}
+        self._stuck: dict[str, AgentflowError] = {}  # why a run could not go on after a restart
+        self._news: WeakValueDictionary[str, Signal] = WeakValueDictionary()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._is_started = False
+
+    def start(self) -> None:
+        if not self._is_started:
+            self._is_started = True
+            self._spawn(self._recover_all())
+
+    async def stop(self) -> None:
+        """Work in flight stays owed, and goes on at the next start."""
+        self._is_started = False
+        for live in self._live.values():
+            live.leave_to_workers()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def workflow(self, name: str) -> Workflow:
+        if name not in self.workflows:
+            raise RefusalError(404, "model_not_found", f"No workflow {name!r:.80} is served here.")
+        return self.workflows[name]
+
+    def open(self, workflow: Workflow, run_id: str, *, is_new: bool) -> Run:
+        control = Control(workflow._plan, run_id, self.store, is_new, self._engine, True)
+        assert control.log is not None
+        control.log.on_write = partial(self._tell_readers, run_id)
+        return Run(control)
+
+    @contextmanager
+    def taking_room(self) -> Iterator[None]:
+        if self._room <= 0:
+            raise RefusalError(429, "too_many_runs", "The server is at its limit of runs at once.")
+        self._room -= 1
+        try:
+            yield
+        finally:
+            self._room += 1
+
+    async def open_stream(self, run_id: str) -> StreamingRun | None:
+        """The run's, if we are driving it. Waits while it starts or winds down."""
+        while (live := self._live.get(run_id)) and live.stream is None:
+            await live.changed.wait()
+        return live.stream if live else None
+
+    def begin(
+        self,
+        workflow: Workflow,
+        run_id: str,
+        act: Act,
+        *,
+        is_new: bool,
+        listener: Listener | None = None,
+    ) -> LiveRun:
+        if run_id in self._live:
+            raise self.store._already_exists(run_id) if is_new else self.store._busy(run_id)
+        live = self._live[run_id] = LiveRun(self.open(workflow, run_id, is_new=is_new), listener)
+        self._stuck.pop(run_id, None)
+        self._spawn(self._attend(live, act))
+        return live
+
+    async def act(self, workflow: Workflow, run_id: str, act: Act, *, is_new: bool = False) -> None:
+        """Do something to a run, and leave it going. Returns once that is accepted and saved."""
+        if not is_new and (stream := await self.open_stream(run_id)):
+            await act(stream)
+        else:
+            await asyncio.shield(self.begin(workflow, run_id, act, is_new=is_new).accepted)
+
+    async def follow(
+        self, run_id: str, after: int, *, forever: bool
+    ) -> AsyncIterator[tuple[int, Json]]:
+        """Each reader goes through the store at its own pace. Ends when the run is at rest."""
+        news, start, is_owed = self._news.setdefault(run_id, Signal()), 0, False
+        while True:
+            was_live, seen = run_id in self._live, news.count
+            for batch in await read_batches(self.store, run_id, start):
+                start, is_owed = batch.number + 1, batch.is_owed
+                for id, event in enumerate(batch.events, batch.first_id):
+                    if id > after:
+                        yield id, event
+            if is_owed and run_id in self._stuck:
+                raise self._stuck[run_id].with_traceback(None)
+            if not (forever or was_live or is_owed):
+                return
+            if news.count == seen:
+                await (news.wait() if was_live else self._wait_for_others(run_id, start, news))
+
+    async def _wait_for_others(self, run_id: str, start: int, news: Signal) -> None:
+        """Any process may write the run's next events."""
+        seen = news.count
+
+        async def end_at_news() -> None:
+            if news.count == seen:
+                await news.wait()
+            tasks.cancel_scope.cancel()
+
+        async with background_tasks() as tasks:
+            tasks.start_soon(end_at_news)
+            await wait_for_batches(self.store, run_id, start)
+
+    def _tell_readers(self, run_id: str) -> None:
+        if news := self._news.get(run_id):
+            news.notify()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.get_running_loop().create_task(work, context=Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _attend(self, live: LiveRun, act: Act) -> None:
+        try:
+            await live.attend(act, self._limits, self.taking_room())
+        finally:
+            del self._live[live.run.id]
+            self._tell_readers(live.run.id)
+
+    async def _recover_all(self) -> None:
+        for summary in await self.store.list_runs():
+            workflow = self.workflows.get(summary.workflow)
+            if workflow and not await self._recover(workflow, summary.id):
+                self._spawn(self._recover_later(workflow, summary.id))
+
+    async def _recover_later(self, workflow: Workflow, run_id: str) -> None:
+        while not await self._recover(workflow, run_id):  # noqa: ASYNC110
+            await anyio.sleep(_RETRY_TIME)
+
+    async def _recover(self, workflow: Workflow, run_id: str) -> bool:
+        """False if it has to wait: for room, or for the server before us to let go of it."""
+        try:
+            if (last := await last_batch(self.store, run_id)) and last.is_owed:
+                await self.act(workflow, run_id, leave_as_is)
+        except (RefusalError, RunBusyError):
+            return False
+        except AgentflowError as error:
+            logger.warning("Run %r was not resumed: %s", run_id, error)
+            self._stuck[run_id] = error
+            self._tell_readers(run_id)
+        return True
+
+
+async def leave_as_is(run: StreamingRun) -> None: ...

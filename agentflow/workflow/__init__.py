@@ -1,0 +1,1 @@
+"""A workflow, its builder, and a workflow as an agent."""

@@ -1,0 +1,133 @@
+"""A workflow as an agent."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from agentflow.agents.agent import AIAgent
+from agentflow.agents.turn import AgentTurn
+from agentflow.agents.view import view_for
+from agentflow.codec.decoder import unseal
+from agentflow.codec.sealed import Sealed
+from agentflow.events import (
+    AgentResponseDiscardedEvent,
+    AgentResponseEvent,
+    AgentResponseUpdateEvent,
+    ToolCallEvent,
+    WorkflowEvent,
+)
+from agentflow.execution.journal import Place
+from agentflow.graph.plan import Plan
+from agentflow.messages.contents import FileContent, ImageContent, TextContent
+from agentflow.messages.message import MESSAGE_LIST, ChatMessage
+from agentflow.messages.response import AgentResponse
+from agentflow.messages.texts import as_text
+from agentflow.runtime.arrivals import address_input, input_from_messages
+from agentflow.runtime.checkpoints.packing import Packer
+from agentflow.runtime.checkpoints.unpacking import Unpacker
+from agentflow.runtime.nested import NestedScope, run_nested
+from agentflow.runtime.state import RunState
+
+
+class WorkflowAgent(AIAgent):
+    """Each turn gives a run the new messages, and replies with its new outputs.
+
+    The run's state is a memory of the conversation, so the agent itself holds nothing.
+    """
+
+    _calls_tools = False
+
+    def __init__(self, plan: Plan, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self._plan = plan
+
+    async def respond(self, turn: AgentTurn) -> None:
+        state, heard, unheard = self._recall(turn)
+        start, said = self._plan.start, view_for(self.name, unheard, turn._reassign)
+        envelope = address_input(start, input_from_messages(start, said), take_turn=True)
+        state.inbox.append(envelope)
+        if MESSAGE_LIST.accepts(envelope.payload):
+            heard |= {m.id: None for m in envelope.payload if m.role == "assistant"}
+        streamed: set[str] = set()
+        async with turn._attempt.child("run") as place:
+            await run_nested(self._scope(turn, place, streamed), state)
+        for message in _answers_in(state.outputs):
+            if message.id not in heard:
+                heard[message.id] = None
+                await _say(message, turn, is_streamed=message.id in streamed)
+        state.outputs = []
+        last = (turn._added or turn._transcript)[-1].id if turn._added or turn._transcript else ""
+        memory = {
+            "last": last,
+            "heard": list(heard),
+            "slots": Packer(self._plan.names).at_rest(state),
+        }
+        turn._memories[self.name] = Sealed(memory, self._plan.names())
+
+    @property
+    def types(self) -> list[Any]:
+        return [*super().types, *self._plan.named_types()]
+
+    def _recall(self, turn: AgentTurn) -> tuple[RunState, dict[str, None], list[ChatMessage]]:
+        """The run, the ids of the answers it has seen, and the messages it has not."""
+        conversation = [*turn._transcript, *turn._added]
+        if self.name in turn._memories:
+            what = f"the state of {self.name!r}"
+            memory = unseal(turn._memories[self.name], self._plan.names(), what)
+            unheard = list(takewhile(lambda m: m.id != memory["last"], reversed(conversation)))
+            if len(unheard) < len(conversation):  # or else the conversation was replaced
+                state = Unpacker(self._plan).state(memory["slots"])
+                return state, dict.fromkeys(memory["heard"]), unheard[::-1]
+        return RunState(lineage=""), {}, conversation
+
+    def _scope(self, turn: AgentTurn, place: Place, streamed: set[str]) -> NestedScope:
+        def lets_out(event: WorkflowEvent) -> bool:
+            if isinstance(event, AgentResponseUpdateEvent):
+                streamed.add(event.update.message_id)
+                if turn._speech.reader is not None:
+                    turn._speech.reader.put(event.update)
+            if isinstance(event, AgentResponseDiscardedEvent):
+                turn._speech.tell_reader_to_discard(event.message_id)
+            if isinstance(
+                event, AgentResponseUpdateEvent | AgentResponseDiscardedEvent | ToolCallEvent
+            ):
+                return turn._speech.is_heard
+            return turn._emits_responses or not isinstance(event, AgentResponseEvent)
+
+        node, is_own_node = turn._node, turn._on_progress is not None
+        path = self.name if node is None else node.id if is_own_node else f"{node.id}/{self.name}"
+        scope = NestedScope(
+            self._plan,
+            node.run if node else None,
+            path,
+            place,
+            lets_out,
+            turn._count,
+            turn._on_progress,
+        )
+        scope.connections = turn._connections
+        scope.reader = node.run.reader if node else turn._speech.reader  # only to wait for room in
+        return scope
+
+
+def _answers_in(outputs: list[Any]) -> Iterator[ChatMessage]:
+    for output in outputs:
+        if isinstance(output, ChatMessage):
+            yield output
+        elif isinstance(output, AgentResponse) or (output and MESSAGE_LIST.accepts(output)):
+            messages = output.messages if isinstance(output, AgentResponse) else output
+            yield from (message for message in messages if message.role == "assistant")
+        else:
+            yield ChatMessage("assistant", as_text(output))
+
+
+async def _say(message: ChatMessage, turn: AgentTurn, is_streamed: bool) -> None:
+    """Without its calls and reasoning, which are the workflow's own business."""
+    media = [part for part in message.contents if isinstance(part, ImageContent | FileContent)]
+    if not (message.text.strip() or media):
+        return
+    turn._speech.message_id = message.id  # so that a reader can tell that it has seen it
+    # An inner agent's tokens reached the run when they were made, unless it was told to be quiet.
+    if not is_streamed and (message.author_name is None or turn._speech.reader is not None):
+        await turn.write(message.text)
+    turn.add("assistant", [*([TextContent(message.text)] if message.text else []), *media])

@@ -1,0 +1,173 @@
+"""A built workflow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import anyio.lowlevel
+
+from agentflow.agents.agent import AIAgent
+from agentflow.errors import InvalidInputError, RunStateError
+from agentflow.graph import diagrams
+from agentflow.graph.executor import Executor
+from agentflow.graph.node import Graph
+from agentflow.graph.plan import Plan
+from agentflow.graph.sketch import sketch
+from agentflow.graph.subworkflow import Subworkflow
+from agentflow.limits import Limits
+from agentflow.runtime.control import Control
+from agentflow.runtime.run import Run, StreamingRun
+from agentflow.stores.store import Store
+from agentflow.workflow.agent import WorkflowAgent
+
+if TYPE_CHECKING:
+    from agentflow.runtime.remote.dispatcher import ExternalEngine
+
+
+class Workflow:
+    """An immutable graph, made by a builder. Any number of runs can use it at once."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._plan = Plan(graph)
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name!r} of {len(self._graph.nodes)} nodes>"
+
+    @property
+    def name(self) -> str:
+        """What stores, servers and workers know it by."""
+        return self._graph.name
+
+    async def run(
+        self,
+        input: object,
+        *,
+        store: Store | None = None,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        engine: ExternalEngine | None = None,
+    ) -> Run:
+        """Run until there is nothing left to do. A failure raises a `RunError`.
+
+        With a `TemporalEngine` as `engine`, its workers run the nodes, and the store is its own.
+        """
+        if input is None:
+            start = self._plan.start
+            raise InvalidInputError(f"{start.id!r} needs {start.handlers.takes}, not None.")
+        return await self._new_run(run_id, store, engine).resume(input, limits=limits)
+
+    def run_sync(
+        self,
+        input: object,
+        *,
+        store: Store | None = None,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        engine: ExternalEngine | None = None,
+    ) -> Run:
+        """`run`, for a script that has no event loop."""
+        with suppress(anyio.NoEventLoopError):
+            anyio.lowlevel.current_token()
+            raise RunStateError("An event loop is running here. Use `await workflow.run(...)`.")
+        return anyio.run(
+            partial(self.run, input, store=store, run_id=run_id, limits=limits, engine=engine)
+        )
+
+    def stream(
+        self,
+        input: object = None,
+        *,
+        store: Store | None = None,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        engine: ExternalEngine | None = None,
+        lockstep: bool = False,
+    ) -> AbstractAsyncContextManager[StreamingRun]:
+        """Open a run to read its events. Leaving the block cancels whatever is in flight.
+
+        With `lockstep`, a step starts only when you ask for the event after the last one.
+        """
+        run = self._new_run(run_id, store, engine)
+        return run.resume_stream(input, limits=limits, lockstep=lockstep)
+
+    async def resume(
+        self,
+        run_id: str,
+        *,
+        store: Store | None = None,
+        responses: Mapping[str, object] | None = None,
+        message: object = None,
+        limits: Limits | None = None,
+        engine: ExternalEngine | None = None,
+    ) -> Run:
+        """Go on with a stored run, from any process. `limits` replace all that it had."""
+        run = self._stored_run(run_id, store, engine)
+        return await run.resume(message, responses=responses, limits=limits)
+
+    def resume_stream(
+        self,
+        run_id: str,
+        *,
+        store: Store | None = None,
+        responses: Mapping[str, object] | None = None,
+        message: object = None,
+        limits: Limits | None = None,
+        engine: ExternalEngine | None = None,
+        lockstep: bool = False,
+    ) -> AbstractAsyncContextManager[StreamingRun]:
+        """Like `resume`, but read the events as they come, after those of the open requests."""
+        run = self._stored_run(run_id, store, engine)
+        return run.resume_stream(message, responses=responses, limits=limits, lockstep=lockstep)
+
+    async def get_run(
+        self, run_id: str, *, store: Store | None = None, engine: ExternalEngine | None = None
+    ) -> Run:
+        """A stored run as it stands, to read or to resume. This neither owns nor changes it."""
+        run = self._stored_run(run_id, store, engine)
+        await run._control.look()
+        return run
+
+    def bind_as_executor(self, id: str | None = None) -> Executor:
+        """This workflow as a node of another. Its final outputs go along that node's edges."""
+        return Subworkflow(self.name if id is None else id, self._graph)
+
+    def as_agent(
+        self, name: str | None = None, *, description: str = "", output_type: Any = None
+    ) -> AIAgent:
+        """This workflow as an agent, whose reply is what a turn adds to its outputs."""
+        name = self.name if name is None else name
+        return WorkflowAgent(self._plan, name, description=description, output_type=output_type)
+
+    def to_mermaid(self, *, expand: bool = False) -> str:
+        """A Mermaid flowchart. With `expand`, the nodes inside sub-workflows are drawn too."""
+        return diagrams.to_mermaid(sketch(self._graph, expand))
+
+    def to_dot(self, *, expand: bool = False) -> str:
+        """Like `to_mermaid`, in Graphviz's language."""
+        return diagrams.to_dot(sketch(self._graph, expand))
+
+    def export_image(self, path: str | PathLike[str], *, expand: bool = False) -> None:
+        """Write an SVG or PNG, by the name's ending, with the Graphviz on this machine."""
+        diagrams.export_image(self.to_dot(expand=expand), Path(path))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        if diagrams.has_graphviz():
+            return {"image/svg+xml": diagrams.render(self.to_dot(), "svg").decode()}
+        return {"text/markdown": f"```mermaid\n{self.to_mermaid()}```"}
+
+    def _new_run(
+        self, run_id: str | None, store: Store | None, engine: ExternalEngine | None
+    ) -> Run:
+        return Run(Control(self._plan, run_id, store, is_new=True, external=engine))
+
+    def _stored_run(self, run_id: str, store: Store | None, engine: ExternalEngine | None) -> Run:
+        if run_id is None or (store is None and engine is None):
+            raise InvalidInputError("A stored run is found by its id and its store. Give both.")
+        return Run(Control(self._plan, run_id, store, is_new=False, external=engine))
