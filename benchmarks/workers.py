@@ -22,10 +22,10 @@ from agentflow import (
 )
 from agentflow.stores import PostgresStore
 from agentflow.temporal import TemporalEngine
-from tests.engines.workers import Crew, looper
 from tests.services import Postgres, Temporal
+from tests.temporal.workers import Crew, looper
 
-TARGETS = ["benchmarks.workers:talker", "tests.engines.workers:looper"]
+TARGETS = ["benchmarks.workers:talker", "tests.temporal.workers:looper"]
 RUNS, STEPS = 100, 10
 
 

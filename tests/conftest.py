@@ -5,8 +5,8 @@ from hypothesis import settings
 
 from agentflow.stores import FileStore, MemoryStore, SQLiteStore
 from providers import LocalChatClient, LocalEmbedder
-from tests.models import loaded_or_skip
 from tests.services import Postgres, Temporal
+from tests.tiny_models import loaded_or_skip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

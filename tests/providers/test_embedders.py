@@ -12,7 +12,7 @@ from agentflow import (
 )
 from providers import LocalEmbedder, OpenAIEmbedder
 from tests.kit import chain
-from tests.models import write_embedding_model
+from tests.tiny_models import write_embedding_model
 
 KEY = "sk-a-key-that-must-not-show"
 

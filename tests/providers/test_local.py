@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from agentflow import ContextOverflowError, ModelError, ModelNotFoundError
 from providers import LocalChatClient
 from providers.local.weights import NotServedError, model_folder
-from tests.models import hub, loaded_or_skip, write_chat_model
+from tests.tiny_models import hub, loaded_or_skip, write_chat_model
 
 DOWNLOAD = """
 from providers.local.weights import model_folder

@@ -37,11 +37,11 @@ from agentflow.stores import MemoryStore, shared_log
 from agentflow.temporal import driving
 from agentflow.testing import ScriptedClient
 from tests.cli.conftest import Command
-from tests.engines.workers import Crew
 from tests.flows import CounterWithHooks, Signal, counting, guessing_game, only_request
 from tests.kit import chain, relay, warnings_in
 from tests.server.served import ROOT
 from tests.services import free_port
+from tests.temporal.workers import Crew
 
 
 def gated():

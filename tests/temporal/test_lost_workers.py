@@ -11,10 +11,10 @@ from agentflow import AgentResponseUpdateEvent, RunStatus
 from agentflow.codec.event_json import event_fields
 from agentflow.stores import PostgresStore
 from agentflow.temporal import TemporalEngine
-from tests.engines.workers import Crew, looper
 from tests.server.served import Served, heard
 from tests.server.test_runs import SPOKEN, until_a_token
 from tests.services import Temporal, until
+from tests.temporal.workers import Crew, looper
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -28,7 +28,7 @@ def crew(tmp_path, temporal, postgres):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 async def test_another_worker_finishes_a_tool_loop(how, crew, temporal):
     (hold := crew.folder / "hold").touch()
-    crew.hire("tests.engines.workers:looper", count=2)
+    crew.hire("tests.temporal.workers:looper", count=2)
     store, events = PostgresStore(crew.options[-1]), []
     engine = TemporalEngine(temporal.address, store=store, heartbeat_timeout=2)
     async with looper().stream("go", engine=engine) as run:
