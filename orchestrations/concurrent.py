@@ -25,8 +25,8 @@ from agentflow import (
 )
 from orchestrations.builder import OrchestrationBuilder
 from orchestrations.chat_nodes import OutputMessagesExecutor
+from orchestrations.coordinator import OrchestrationInput
 from orchestrations.endings import announce_end
-from orchestrations.host import OrchestrationInput
 from orchestrations.participants import AgentLike, as_agent, as_node, free_id
 
 Summary: TypeAlias = str | ChatMessage | list[ChatMessage]

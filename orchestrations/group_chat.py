@@ -17,15 +17,15 @@ from agentflow import (
     state_field,
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
+from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCondition
 from orchestrations.endings import EndReason
-from orchestrations.host import Host, HostContext, StopCondition
 from orchestrations.participants import Participant, as_manager, as_node, description_of, name_of
 from orchestrations.speaker_names import names_in, roster
 
 _END = "FINISHED"
 
 
-class GroupChatManager(Host):
+class GroupChatManager(Coordinator):
     """Extend this with `select_speaker`. It is an executor: keep what it remembers in state fields.
 
     `participants` maps names to descriptions, and `speakers` lists who has spoken in this turn.
@@ -48,11 +48,11 @@ class GroupChatManager(Host):
     def _voices(self) -> list[AIAgent]:
         return []
 
-    async def _open_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
+    async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self.speakers = []
         await self._go_on(ctx)
 
-    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: HostContext) -> None:
+    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._note(speaker, reply)
         self.speakers.append(speaker)
         if await self._holds(self._until):
@@ -60,7 +60,7 @@ class GroupChatManager(Host):
         else:
             await self._go_on(ctx)
 
-    async def _go_on(self, ctx: HostContext) -> None:
+    async def _go_on(self, ctx: CoordinatorContext) -> None:
         speaker = await self.select_speaker(list(self._conversation), ctx)
         if speaker is None:
             await self._end_turn(EndReason.COMPLETED, ctx)
@@ -72,7 +72,7 @@ class GroupChatManager(Host):
         elif len(self.speakers) >= self._max_rounds:
             await self._end_turn(EndReason.MAX_ROUNDS, ctx)
         else:
-            await self._give_floor(speaker, ctx)
+            await self._give_turn(speaker, ctx)
 
     def _next_in_order(self) -> str:
         names = list(self.participants)

@@ -18,9 +18,9 @@ from agentflow import (
     stored_as,
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
+from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCondition
 from orchestrations.endings import EndReason
 from orchestrations.example_routing import ExampleRouting, by_name
-from orchestrations.host import Host, HostContext, StopCondition
 from orchestrations.participants import AgentLike, as_agent, name_of
 from orchestrations.transfers import split_off_transfer, transfer_name, transfer_tool
 
@@ -194,7 +194,7 @@ class HandoffBuilder(OrchestrationBuilder):
 
 
 @stored_as("_Router")
-class _Router(Host):
+class _Router(Coordinator):
     _current: str = state_field("", stored_as="_current")
     _was_refused: bool = state_field(False, stored_as="_was_refused")
     _hops: int = state_field(0, stored_as="_hops")
@@ -216,7 +216,7 @@ class _Router(Host):
         self._autonomy = autonomy
         self._routing = routing
 
-    async def _open_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
+    async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._hops = self._replies = 0
         if self._next_turn == "start" or not self._current:
             self._current = self._start
@@ -226,9 +226,9 @@ class _Router(Host):
         if target := await self._match(messages, ctx):
             await self._transfer(self._current, target, ctx)
         else:
-            await self._give_floor(self._current, ctx, aside)
+            await self._give_turn(self._current, ctx, aside)
 
-    async def _match(self, messages: list[ChatMessage], ctx: HostContext) -> str | None:
+    async def _match(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> str | None:
         routing = self._routing
         if not (
             routing and self._max_hops and (routing.every_turn or self._current == self._start)
@@ -238,7 +238,7 @@ class _Router(Host):
         target = await routing.choose("\n".join(reversed([m.text for m in latest])), ctx)
         return None if target in (self._start, self._current) else target
 
-    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: HostContext) -> None:
+    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         visible, target = split_off_transfer(reply, self._targets)
         self._note(speaker, visible)
         if target is None:
@@ -249,21 +249,21 @@ class _Router(Host):
         else:
             await self._transfer(speaker, target, ctx)
 
-    async def _transfer(self, source: str, target: str, ctx: HostContext) -> None:
+    async def _transfer(self, source: str, target: str, ctx: CoordinatorContext) -> None:
         self._hops, self._current = self._hops + 1, target
         if ctx.get_state(source, str, scope=_SCOPE) != target:  # a return keeps the way back
             ctx.set_state(target, source, scope=_SCOPE)
         await ctx.add_event(HandoffEvent(source, target))
-        await self._give_floor(target, ctx)
+        await self._give_turn(target, ctx)
 
-    async def _after_reply(self, speaker: str, ctx: HostContext) -> None:
+    async def _after_reply(self, speaker: str, ctx: CoordinatorContext) -> None:
         self._replies += 1
         if self._autonomy is None or await self._holds(self._autonomy.until):
             await self._end_turn(EndReason.COMPLETED, ctx)
         elif self._replies >= self._autonomy.max_turns:
             await self._end_turn(EndReason.MAX_TURNS, ctx)
         else:
-            await self._give_floor(speaker, ctx, self._autonomy.prompt)
+            await self._give_turn(speaker, ctx, self._autonomy.prompt)
 
 
 def _listed(agents: OneOrMany) -> list[AgentLike | str]:

@@ -81,7 +81,7 @@ class AgentExecutor(ChatProtocolExecutor):
                     IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent}
                 )
 
-        root = call.place.root
+        root = call.path.root
         turn = AgentTurn(
             self._agent.name,
             transcript,

@@ -11,7 +11,7 @@ from typing import Any
 import pydantic
 
 from agentflow.errors import InvalidOutputError, WorkflowBuildError
-from agentflow.support.wording import describe_invalid
+from agentflow.support.error_text import describe_invalid
 
 _OPENING = re.compile(r"[{\[]")
 _MOST_OPENINGS_TRIED = 50  # keeps the search linear in a reply full of stray brackets

@@ -46,7 +46,7 @@ class Responder(ABC):
 async def complete_turn(agent: Responder, turn: AgentTurn) -> AgentResponse:
     try:
         with turn._tracer.span("invoke_agent", agent.name, {"gen_ai.agent.name": agent.name}):
-            async with turn._place:
+            async with turn._path:
                 return turn._respond_with(await _valid_value(agent, turn))
     finally:
         await turn._own_connections.release()
@@ -72,8 +72,8 @@ async def _valid_value(agent: Responder, turn: AgentTurn) -> object:
                 f"{agent.name!r} gave no valid output in {agent.output_retries + 1} tries. In the "
                 f"last, {problem}. Use a stronger model, a simpler type, or more output_retries."
             )
-            turn._place.drop_last_replies()
-            turn._place.excuse(failure)  # it says nothing of other agents' replies
+            turn._path.drop_last_replies()
+            turn._path.excuse(failure)  # it says nothing of other agents' replies
             raise failure
         retries_left -= 1
         turn._reject_last(
@@ -84,19 +84,19 @@ async def _valid_value(agent: Responder, turn: AgentTurn) -> object:
 
 async def _respond(agent: Responder, turn: AgentTurn) -> None:
     """An agent that journals nothing itself, such as one on another SDK, is recorded whole."""
-    async with turn._place.child("respond", turn._added) as place:
-        if (record := await place.recall(is_reply=True)) is not ABSENT:
+    async with turn._path.child("respond", turn._added) as path:
+        if (record := await path.look_up(is_reply=True)) is not ABSENT:
             turn._replay(record)
             return
-        turn._attempt, turn._ended_in_replay, before = place, False, len(turn._added)
+        turn._attempt, turn._ended_in_replay, before = path, False, len(turn._added)
         if await agent.respond(turn) is not None:  # type: ignore[func-returns-value]
             raise ContractError(
                 f"{type(agent).__name__}.respond returned a value, which nobody would see. Pass "
                 "the reply to turn.write or turn.add."
             )
         turn._finish_message()
-        if not place.has_children:
-            await place.record(AgentResponse(turn._added[before:], id=""), is_reply=True)
+        if not path.has_children:
+            await path.record(AgentResponse(turn._added[before:], id=""), is_reply=True)
 
 
 def _says_something(message: ChatMessage) -> bool:

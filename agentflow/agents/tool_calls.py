@@ -7,13 +7,13 @@ import pydantic
 from agentflow.agents.turn import AgentTurn
 from agentflow.agents.view import cancelled
 from agentflow.errors import ContractError, describe_error, stops_the_run, underlying
-from agentflow.execution.journal import Place
+from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.messages.requests import ToolApprovalRequest
+from agentflow.support.error_text import describe_invalid
 from agentflow.support.secrets import without_keys
 from agentflow.support.tasks import map_concurrently, ungroup
-from agentflow.support.wording import describe_invalid
 from agentflow.support.writes import ABSENT
 from agentflow.tools.tool import Tool, ToolContext
 
@@ -21,20 +21,20 @@ from agentflow.tools.tool import Tool, ToolContext
 async def run_calls(calls: list[ToolCall], tools: Mapping[str, Tool], turn: AgentTurn) -> bool:
     """Run them together, and say whether one of them ends the turn."""
     results = {call.id: cancelled(call) for call in calls}  # until each has a better one
-    places = {
+    paths = {
         call.id: turn._attempt.child("tool", turn._last_reply_key, index, call.name, call.arguments)
         for index, call in enumerate(calls)
     }
 
     async def run(call: ToolCall) -> bool:
-        async with places[call.id] as place:
-            if (recorded := await place.recall()) is not ABSENT:
+        async with paths[call.id] as path:
+            if (recorded := await path.look_up()) is not ABSENT:
                 result = results[call.id] = recorded
             else:
-                context = ToolContext(call.id, place.unique_key, turn._run_id, tuple(calls))
-                result = results[call.id] = await _result_of(call, context, tools, turn, place)
+                context = ToolContext(call.id, path.unique_key, turn._run_id, tuple(calls))
+                result = results[call.id] = await _result_of(call, context, tools, turn, path)
                 turn._note_progress(list(results.values()))
-                await place.record(result)
+                await path.record(result)
         return not result.is_error and call.name in tools and tools[call.name].ends_turn
 
     try:
@@ -45,7 +45,11 @@ async def run_calls(calls: list[ToolCall], tools: Mapping[str, Tool], turn: Agen
 
 
 async def _result_of(
-    call: ToolCall, context: ToolContext, tools: Mapping[str, Tool], turn: AgentTurn, place: Place
+    call: ToolCall,
+    context: ToolContext,
+    tools: Mapping[str, Tool],
+    turn: AgentTurn,
+    path: JournalPath,
 ) -> ToolResult:
     """A mistake of the model or a failure of the tool is a result too, for the model to act on."""
 
@@ -63,7 +67,7 @@ async def _result_of(
         return failure(f"invalid arguments. {describe_invalid(error)}")
     if tool.requires_approval:
         request = ToolApprovalRequest(call.name, call.arguments)
-        if not await place.ask(turn._question(request, bool)):
+        if not await path.ask(turn._question(request, bool)):
             return failure("the user refused this call, so it was not made.")
     turn._announce(call)
     tracer, about = turn._tracer, {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}

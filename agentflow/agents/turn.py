@@ -10,9 +10,9 @@ from agentflow.agents.view import view_for
 from agentflow.errors import ContractError
 from agentflow.events import AgentResponseEvent, ToolCallEvent
 from agentflow.execution.connections import Connections
-from agentflow.execution.journal import CallRoot, Journal, Place, Question
+from agentflow.execution.journal import Journal, JournalPath, JournalRoot, Question
 from agentflow.execution.scopes import current_call, warn
-from agentflow.execution.speech import Speech
+from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.tracing import current_tracer
 from agentflow.messages.contents import Content, ToolCall, ToolResult
 from agentflow.messages.message import ChatMessage, Role
@@ -69,11 +69,11 @@ class AgentTurn:
             raise ContractError(f"{agent_name!r} can't stream in a thread. Use an `async def`.")
         self._emits_responses = bool(call and call.emit_responses and not call.node.quiet)
         self._own_connections = Connections()
-        caller = call.place if call else CallRoot(Journal(), "")
-        self._place = caller.child("turn", agent_name, transcript, self.output_schema)
-        self._attempt: Place = self._place  # of the `respond` that is under way
+        caller = call.path if call else JournalRoot(Journal(), "")
+        self._path = caller.child("turn", agent_name, transcript, self.output_schema)
+        self._attempt: JournalPath = self._path  # of the `respond` that is under way
         is_heard = bool(call and call.emit_updates and not call.node.quiet)
-        self._speech = Speech(agent_name, self._place.unique_key, self._node, reader, is_heard)
+        self._sink = TokenSink(agent_name, self._path.unique_key, self._node, reader, is_heard)
 
     @property
     def messages(self) -> list[ChatMessage]:
@@ -87,15 +87,15 @@ class AgentTurn:
 
     async def write(self, text: str) -> None:
         """Stream the next piece of the assistant message that is being made."""
-        await self._speech.write(text)
+        await self._sink.write(text)
 
     def add(self, role: Role, contents: str | Content | Iterable[str | Content]) -> ChatMessage:
         """Add a finished message. An assistant's takes the place of the text written so far."""
         if role != "assistant":
             self._finish_message()
-        message = ChatMessage(role, contents, author_name=self._name, id=self._speech.message_id)
+        message = ChatMessage(role, contents, author_name=self._name, id=self._sink.message_id)
         self._added.append(message)
-        self._speech.start_next_message()
+        self._sink.start_next_message()
         return message
 
     async def call_model(self, client: Model, request: ChatRequest) -> ChatMessage:
@@ -111,12 +111,12 @@ class AgentTurn:
         """The record goes by `untrimmed`, since another process may count tokens differently."""
         self._finish_message()
         said = list(dropwhile(lambda message: message.role == "system", untrimmed))
-        async with self._attempt.child("model", said, request.output_schema) as place:
-            self._last_reply_key = place.key
-            if (record := await place.recall(is_reply=True)) is ABSENT:
-                reply = await self._call_for_real(client, request, place, self._speech)
+        async with self._attempt.child("model", said, request.output_schema) as path:
+            self._last_reply_key = path.key
+            if (record := await path.look_up(is_reply=True)) is ABSENT:
+                reply = await self._call_for_real(client, request, path, self._sink)
                 record = await self._take_reply(reply, untrimmed)
-                await place.record(record, is_reply=True)
+                await path.record(record, is_reply=True)
             else:
                 self._replay(record)
         self._count(record.usage)
@@ -125,11 +125,11 @@ class AgentTurn:
 
     async def _call_aside(self, client: Model, request: ChatRequest) -> str:
         """A call that is counted and recorded, but is no part of the conversation."""
-        async with self._attempt.child("aside", request.messages[-1]) as place:
-            if (record := await place.recall()) is ABSENT:
-                unheard = Speech(self._name, "", self._node, None, is_heard=False)
-                reply = await self._call_for_real(client, request, place, unheard)
-                await place.record(
+        async with self._attempt.child("aside", request.messages[-1]) as path:
+            if (record := await path.look_up()) is ABSENT:
+                unheard = TokenSink(self._name, "", self._node, None, is_heard=False)
+                reply = await self._call_for_real(client, request, path, unheard)
+                await path.record(
                     record := (ChatMessage("assistant", reply.contents).text, reply.usage)
                 )
         text, usage = record
@@ -137,14 +137,14 @@ class AgentTurn:
         return str(text)
 
     async def _call_for_real(
-        self, client: Model, request: ChatRequest, place: Place, speech: Speech
+        self, client: Model, request: ChatRequest, path: JournalPath, sink: TokenSink
     ) -> ChatReply:
         self._hold(client)
-        call = MeteredCall(self._name, self._node, place.root.journal, speech, self._tracer)
+        call = MeteredCall(self._name, self._node, path.root.journal, sink, self._tracer)
         try:
             reply = await call.make(client, request)
         except Exception as error:
-            place.excuse(error)
+            path.excuse(error)
             raise
         if reply.warning:
             warn(reply.warning)
@@ -162,7 +162,7 @@ class AgentTurn:
         if reply.truncated and calls and isinstance(last := contents[calls[-1]], ToolCall):
             is_whole = bool(last.arguments) or last.malformed is not None
             contents[calls[-1]] = last if is_whole else replace(last, malformed="(cut off)")
-        if not self._speech.pieces:  # the client doesn't stream
+        if not self._sink.pieces:  # the client doesn't stream
             await self.write(ChatMessage("assistant", contents).text)
         return AgentResponse(
             [self.add("assistant", contents)], None, reply.usage, reply.truncated, ""
@@ -186,7 +186,7 @@ class AgentTurn:
         self._added += record.messages
         self._truncated, self._ended_in_replay = record.truncated, True
         for message in record.messages:
-            self._speech.repeat_to_reader(message)
+            self._sink.repeat_to_reader(message)
 
     def _count(self, usage: Usage) -> None:
         self._usage += usage
@@ -194,17 +194,17 @@ class AgentTurn:
             self._node.run.note_usage(usage)
 
     def _finish_message(self) -> None:
-        if self._speech.pieces:
-            self.add("assistant", "".join(self._speech.pieces))
+        if self._sink.pieces:
+            self.add("assistant", "".join(self._sink.pieces))
 
     def _question(self, data: object, response_type: Any) -> Question:
         asker = self._name if self._node is None else self._node.run.full_id(self._node.id)
         return Question(asker, data, response_type)
 
     def _announce(self, call: ToolCall) -> None:
-        if self._node is not None and self._speech.is_heard:
+        if self._node is not None and self._sink.is_heard:
             self._node.run.emit(
-                ToolCallEvent(self._node.id, call, self._name, self._speech.response_id)
+                ToolCallEvent(self._node.id, call, self._name, self._sink.response_id)
             )
 
     def _note_progress(self, results: list[ToolResult]) -> None:
@@ -222,7 +222,7 @@ class AgentTurn:
     def _respond_with(self, value: object) -> AgentResponse:
         messages = [message for message in self._added if message.id not in self._rejected]
         response = AgentResponse(
-            messages, value, self._usage, self._truncated, self._speech.response_id
+            messages, value, self._usage, self._truncated, self._sink.response_id
         )
         if self._node is not None and self._emits_responses and not self._ended_in_replay:
             self._node.run.emit(AgentResponseEvent(self._node.id, response))

@@ -6,16 +6,17 @@ from typing import Annotated
 import anyio
 import typer
 
-from agentflow.cli import options, runs, serving, working
+from agentflow.cli import options, runs, server
 from agentflow.cli.answers import read_answers
-from agentflow.cli.attending import attend, run_and_exit
-from agentflow.cli.chatting import converse, open_chat
+from agentflow.cli.chat import converse, open_chat
 from agentflow.cli.inputs import input_for, read_input, read_text
+from agentflow.cli.interactive import run_and_exit, run_interactively
 from agentflow.cli.invocation import Invocation, open_engine
 from agentflow.cli.options import LimitOptions, open_store
 from agentflow.cli.output import Display, Style
 from agentflow.cli.parameters import PlaceholderClient
 from agentflow.cli.targets import load_workflow
+from agentflow.cli.worker import work
 from agentflow.runtime.arrivals import input_from_text
 from agentflow.workflow.workflow import Workflow
 
@@ -62,7 +63,7 @@ def run(
             async with workflow.stream(
                 input, store=opened, run_id=run_id, limits=limits, engine=engine
             ) as run:
-                await attend(run, display, invocation)
+                await run_interactively(run, display, invocation)
 
     run_and_exit(main)
 
@@ -134,7 +135,7 @@ def resume(
             responses = read_answers(stored, answers or [])
             limits = LimitOptions(max_steps, max_model_calls, max_tokens).over(stored.limits)
             async with stored.resume_stream(input, responses=responses, limits=limits) as run:
-                await attend(run, display, invocation)
+                await run_interactively(run, display, invocation)
 
     run_and_exit(main)
 
@@ -161,10 +162,10 @@ def serve(
     builds = [invocation.load() for invocation in invocations]
     opened = open_store(store, may_create=True)
     engine = open_engine(temporal, opened, settings or []) if temporal else None
-    listener, token = serving.listen(host, port)
+    listener, token = server.listen(host, port)
     built = [build() for build in builds]
     limits = LimitOptions(max_steps, max_model_calls, max_tokens).over()
-    anyio.run(serving.serve, built, opened, engine, listener, token, limits)
+    anyio.run(server.serve, built, opened, engine, listener, token, limits)
 
 
 @app.command()
@@ -181,7 +182,7 @@ def worker(
     """Work on the runs that others start with --temporal, until stopped."""
     builds = [Invocation(each, store, settings or [], model, base_url).load() for each in targets]
     engine = open_engine(temporal, open_store(store, may_create=True), settings or [])
-    anyio.run(working.work, [build() for build in builds], engine, concurrency)
+    anyio.run(work, [build() for build in builds], engine, concurrency)
 
 
 @app.command()

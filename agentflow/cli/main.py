@@ -10,8 +10,8 @@ from pathlib import Path
 import dotenv
 import typer
 
-from agentflow.cli.attending import PIPE_CLOSED
 from agentflow.cli.commands import app
+from agentflow.cli.interactive import PIPE_CLOSED
 from agentflow.errors import AgentflowError, ConfigurationError, LimitExceededError, describe_error
 from agentflow.support.secrets import without_keys
 from agentflow.support.tasks import ungroup

@@ -9,9 +9,9 @@ import pydantic
 from agentflow.clients.client import ChatClient
 from agentflow.errors import ConfigurationError, InvalidInputError
 from agentflow.models.model import ChatReply, ChatRequest, Write
+from agentflow.support.error_text import describe_invalid
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
-from agentflow.support.wording import describe_invalid
 
 MakeClient: TypeAlias = Callable[[str | None], ChatClient]
 

@@ -81,9 +81,11 @@ def prune(
 @app.command()
 def cancel(run_id: RunId, store: StoreName = DEFAULT_STORE, verbose: Verbose = False) -> None:
     """Take a run that nobody follows back from Temporal's workers. It can be resumed."""
-    from agentflow.runtime.remote.recall import take_from_workers  # no other command needs it
+    from agentflow.runtime.remote.takeover import (
+        take_over_from_workers,
+    )  # no other command needs it
 
-    anyio.run(take_from_workers, open_store(store), run_id)
+    anyio.run(take_over_from_workers, open_store(store), run_id)
 
 
 @app.command()

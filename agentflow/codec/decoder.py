@@ -8,7 +8,7 @@ from agentflow.codec.names import TypeNames
 from agentflow.codec.records import rebuild
 from agentflow.codec.scalars import SCALAR_BY_TAG
 from agentflow.codec.sealed import Sealed, StillSealed
-from agentflow.codec.shelf import Json, Shelf
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import SerializationError, describe_error
 from agentflow.messages.message import ChatMessage
 
@@ -16,10 +16,10 @@ _SEQUENCE_BY_TAG = {tag: cls for cls, tag in SEQUENCES.items()}
 _MAPPING_BY_TAG = {tag: cls for cls, tag in MAPPINGS.items()}
 
 
-def decode(node: Json, shelf: Shelf, names: TypeNames, what: str) -> Any:
+def decode(node: Json, pool: ValuePool, names: TypeNames, what: str) -> Any:
     """`what` says where the value belongs, should it be refused."""
     try:
-        return _Decoder(shelf, names).decode(node)
+        return _Decoder(pool, names).decode(node)
     except SerializationError as error:
         raise SerializationError(f"Can't restore {what}: {error}") from None
     except Exception as error:
@@ -31,13 +31,13 @@ def decode(node: Json, shelf: Shelf, names: TypeNames, what: str) -> Any:
 
 def unseal(value: Any, names: TypeNames, what: str) -> Any:
     if type(value) is StillSealed:
-        return decode(value.node, value.shelf, names, what)
+        return decode(value.node, value.pool, names, what)
     return value.value if type(value) is Sealed else value
 
 
 class _Decoder:
-    def __init__(self, shelf: Shelf, names: TypeNames) -> None:
-        self._shelf = shelf
+    def __init__(self, pool: ValuePool, names: TypeNames) -> None:
+        self._pool = pool
         self._names = names
 
     def decode(self, node: Json) -> Any:
@@ -46,26 +46,26 @@ class _Decoder:
         if type(node) is not dict:
             return node
         if "$ref" in node:
-            return self._shelved(node["$ref"])
+            return self._pooled(node["$ref"])
         if "$sealed" in node:
-            return StillSealed(node["$sealed"], self._shelf)
+            return StillSealed(node["$sealed"], self._pool)
         parts = {key: self.decode(item) for key, item in node.items()}
         if "$type" in parts:
             return rebuild(self._names.find(parts.pop("$type")), parts)
         tag = next((key for key in parts if key.startswith("$")), None)
         return parts if tag is None else _tagged(tag, parts[tag], parts)
 
-    def _shelved(self, key: str) -> Any:
-        shelf = self._shelf
-        if (known := shelf.messages.get(key, shelf.texts.get(key))) is not None:
+    def _pooled(self, key: str) -> Any:
+        pool = self._pool
+        if (known := pool.messages.get(key, pool.texts.get(key))) is not None:
             return known
-        value = self.decode(shelf.look_up(key))
+        value = self.decode(pool.look_up(key))
         if type(value) is str:
-            shelf.note_text(value, key)
-            shelf.texts[key] = value
+            pool.note_text(value, key)
+            pool.texts[key] = value
         elif type(value) is ChatMessage:
-            object.__setattr__(value, "_shelf_key", key)
-            shelf.messages[key] = value
+            object.__setattr__(value, "_pool_key", key)
+            pool.messages[key] = value
         return value
 
 

@@ -11,7 +11,7 @@ from agentflow.codec.names import TypeNames
 from agentflow.codec.records import take_apart
 from agentflow.codec.scalars import SCALARS
 from agentflow.codec.sealed import Sealed, StillSealed
-from agentflow.codec.shelf import LONG_LIST, LONG_TEXT, Json, Shelf
+from agentflow.codec.value_pool import LONG_LIST, LONG_TEXT, Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.messages.contents import TextContent
 from agentflow.messages.message import ChatMessage
@@ -29,15 +29,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class Encoder:
     """Classes must be among `names`, unless that is None."""
 
-    def __init__(self, shelf: Shelf, names: TypeNames | None, depth: int = 0) -> None:
-        self._shelf = shelf
+    def __init__(self, pool: ValuePool, names: TypeNames | None, depth: int = 0) -> None:
+        self._pool = pool
         self._names = names
         self._depth = depth
 
     def encode(self, value: Any) -> Json:
         cls = type(value)
         if cls is str and (value.isascii() or not _SURROGATE.search(value)):
-            return value if len(value) < LONG_TEXT else self._shelf.keep_text(value)
+            return value if len(value) < LONG_TEXT else self._pool.keep_text(value)
         if value is None or cls is bool or (cls is int and value.bit_length() < 64):
             return value
         if cls is float and isfinite(value):
@@ -58,16 +58,16 @@ class Encoder:
         if cls is dict and len(value) < _LONG_DICT and all(map(_is_plain_key, value)):
             return {key: self.encode(item) for key, item in value.items()}
         if cls is Sealed:
-            return {"$sealed": Encoder(self._shelf, value.names, self._depth).encode(value.value)}
+            return {"$sealed": Encoder(self._pool, value.names, self._depth).encode(value.value)}
         if cls is StillSealed:
-            self._shelf.adopt(value.node, value.shelf)
+            self._pool.adopt(value.node, value.pool)
             return {"$sealed": value.node}
         if scalar := SCALARS.get(cls):
             return {scalar.tag: self.encode(scalar.write(value))}
         if cls in (set, frozenset):  # in an order that adding to it doesn't upset
             nodes = sorted(map(self.encode, value), key=repr)
             if len(nodes) >= LONG_LIST:
-                nodes = self._shelf.keep_list(nodes, lambda node: node, set)
+                nodes = self._pool.keep_list(nodes, lambda node: node, set)
             return {SEQUENCES[cls]: nodes}
         if cls is tuple:
             return {SEQUENCES[cls]: self._list(list(value))}
@@ -82,21 +82,21 @@ class Encoder:
     def _list(self, items: Sequence[object]) -> Json:
         if len(items) < LONG_LIST:
             return [self.encode(item) for item in items]
-        return self._shelf.keep_list(items, self.encode, self._names)
+        return self._pool.keep_list(items, self.encode, self._names)
 
     def _pairs(self, mapping: dict[object, object]) -> Json:
         """Keys and values in turn, so that a dict which gains keys extends its stored form."""
         return self._list(list(chain.from_iterable(mapping.items())))
 
     def _message(self, message: ChatMessage) -> Json:
-        key = getattr(message, "_shelf_key", "")
-        if key not in self._shelf:
+        key = getattr(message, "_pool_key", "")
+        if key not in self._pool:
             parts = [part.text if type(part) is TextContent else part for part in message.contents]
             node = {"$message": message.id, "role": message.role, "contents": parts}
             if message.author_name is not None:
                 node["author"] = message.author_name
-            key = self._shelf.keep({name: self.encode(part) for name, part in node.items()})
-            object.__setattr__(message, "_shelf_key", key)
+            key = self._pool.keep({name: self.encode(part) for name, part in node.items()})
+            object.__setattr__(message, "_pool_key", key)
         return {"$ref": key}
 
     def _instance(self, value: object, cls: type) -> Json:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentflow.codec.names import TypeNames
-from agentflow.codec.shelf import Json, Shelf
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.support.copies import immutable
 
 
@@ -22,4 +22,4 @@ class StillSealed:
     """What a `Sealed` is restored as, until someone names its type."""
 
     node: Json
-    shelf: Shelf
+    pool: ValuePool

@@ -27,8 +27,8 @@ _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 
 
 @dataclass(slots=True)
-class _Speech:
-    """One message. Its pieces wait here while another has the floor."""
+class _Message:
+    """One message. Its pieces wait here while another is being shown."""
 
     speaker: str
     response_id: str
@@ -39,7 +39,7 @@ class _Speech:
 
 
 class SpeakerPrinter:
-    """The oldest unfinished speech has the floor. Leaving the block prints all that still waits."""
+    """The oldest unfinished message is shown live. Leaving the block prints the rest."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
@@ -51,7 +51,7 @@ class SpeakerPrinter:
         self._can_erase = file.isatty() and not (console.is_dumb_terminal or console.legacy_windows)
         self._encoding = console.encoding
         self._styles: dict[str, Style] = {}
-        self._speeches: dict[str, _Speech] = {}
+        self._messages: dict[str, _Message] = {}
         self._has_printed = False
         self._line_is_open = False
         self._maps = MapProgress()
@@ -61,7 +61,7 @@ class SpeakerPrinter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end_speeches(None)
+        self._end_messages(None)
         if self._bar_is_shown:  # it stays, to say how far the map got
             self._bar_is_shown = False
             self._write("\n")
@@ -78,24 +78,24 @@ class SpeakerPrinter:
             case MapProgressEvent() if self._maps.follows(event):
                 self._show_progress(event)
             case AgentResponseEvent(response=response):
-                self._end_speeches(response.id)
+                self._end_messages(response.id)
             case AgentResponseDiscardedEvent(message_id=message_id):
                 self._discard(message_id)
             case ToolCallEvent(response_id=response_id):
-                self._end_speeches(response_id)
+                self._end_messages(response_id)
             case SuperStepCompletedEvent() | WorkflowErrorEvent():
-                self._end_speeches(None)
+                self._end_messages(None)
 
     def paragraph(self, text: str) -> None:
         """Print text of no speaker's, between steps."""
-        self._end_speeches(None)
+        self._end_messages(None)
         self._start_block()
         self._write(printable(text))
         self._end_line()
 
     def aside(self, text: str) -> None:
         """Print a line of no speaker's, as soon as that interrupts nobody."""
-        self._speeches[new_id()] = _Speech("", "", [text], is_over=True)
+        self._messages[new_id()] = _Message("", "", [text], is_over=True)
         self._print_what_is_due()
 
     def end_line_if_on_terminal(self) -> None:
@@ -103,13 +103,13 @@ class SpeakerPrinter:
         if self._file.isatty():
             self._erase_bar()
             self._end_line()
-            for speech in self._speeches.values():
-                speech.shown = None if speech.has_heading else speech.shown
+            for message in self._messages.values():
+                message.shown = None if message.has_heading else message.shown
 
     def _show_progress(self, event: MapProgressEvent) -> None:
         """A terminal's bar is redrawn in place. Elsewhere each tenth gets a line."""
         is_new_stage, bar = self._maps.advance(event), progress_bar(event)
-        if self._speeches:  # an agent beside the map has the floor
+        if self._messages:  # an agent beside the map is being shown
             if is_over(event):
                 self.aside(bar)
         elif self._can_erase and not is_over(event):
@@ -130,24 +130,24 @@ class SpeakerPrinter:
             self._write("\n")
 
     def _add(self, node_id: str, update: AgentResponseUpdate) -> None:
-        if update.message_id not in self._speeches:
-            self._end_speeches(update.response_id)
+        if update.message_id not in self._messages:
+            self._end_messages(update.response_id)
             name = update.author_name
             speaker = one_line(name if name == node_id else f"{name} ({node_id})")
-            self._speeches[update.message_id] = _Speech(speaker, update.response_id)
-        self._speeches[update.message_id].pieces.append(update.text)
+            self._messages[update.message_id] = _Message(speaker, update.response_id)
+        self._messages[update.message_id].pieces.append(update.text)
         self._print_what_is_due()
 
     def _discard(self, message_id: str) -> None:
         """Erase it from a terminal. What went into a pipe or off the screen is marked."""
-        speech = self._speeches.pop(message_id, None)
-        if speech is not None and speech.has_heading:
+        message = self._messages.pop(message_id, None)
+        if message is not None and message.has_heading:
             width, height = self._console.size
             lines = (
-                "".join([f"{speech.speaker}:\n", *(speech.shown or ())]).expandtabs().split("\n")
+                "".join([f"{message.speaker}:\n", *(message.shown or ())]).expandtabs().split("\n")
             )
             rows = sum(max(ceil(cell_len(line) / width), 1) for line in lines)
-            if self._can_erase and speech.shown is not None and rows < height:
+            if self._can_erase and message.shown is not None and rows < height:
                 self._write(f"\r\x1b[{rows - 1}A\x1b[J")
                 self._has_printed = self._line_is_open = False  # the blank line above remains
             else:
@@ -155,25 +155,25 @@ class SpeakerPrinter:
                 self._write("[That reply broke off, and is discarded.]\n")
         self._print_what_is_due()
 
-    def _end_speeches(self, response_id: str | None) -> None:
-        for speech in self._speeches.values():
-            speech.is_over |= response_id in (None, speech.response_id)
+    def _end_messages(self, response_id: str | None) -> None:
+        for message in self._messages.values():
+            message.is_over |= response_id in (None, message.response_id)
         self._print_what_is_due()
 
     def _print_what_is_due(self) -> None:
-        while self._speeches:
-            message_id, speech = next(iter(self._speeches.items()))
-            if not speech.has_heading:
-                speech.has_heading = True
+        while self._messages:
+            message_id, message = next(iter(self._messages.items()))
+            if not message.has_heading:
+                message.has_heading = True
                 self._start_block()
-                self._write(self._heading(speech.speaker) + "\n" if speech.speaker else "")
-            self._write(text := printable("".join(speech.pieces)))
-            if speech.shown is not None and self._can_erase:
-                speech.shown.append(text)
-            speech.pieces.clear()
-            if not speech.is_over:
+                self._write(self._heading(message.speaker) + "\n" if message.speaker else "")
+            self._write(text := printable("".join(message.pieces)))
+            if message.shown is not None and self._can_erase:
+                message.shown.append(text)
+            message.pieces.clear()
+            if not message.is_over:
                 return
-            del self._speeches[message_id]
+            del self._messages[message_id]
             self._end_line()
 
     def _heading(self, speaker: str) -> str:

@@ -10,7 +10,7 @@ from agentflow.codec.decoder import unseal
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import UnnamedTypeError
 from agentflow.codec.sealed import StillSealed
-from agentflow.codec.shelf import Shelf
+from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, SerializationError
 from agentflow.events import WorkflowEvent, WorkflowWarningEvent
 from agentflow.execution.once import call_once
@@ -72,7 +72,7 @@ class WorkflowContext(Generic[Sends, Yields]):
     @property
     def idempotency_key(self) -> str:
         """The same on every attempt. Inside `once` or a tool it is that call's own."""
-        return self._call.place.unique_key
+        return self._call.path.unique_key
 
     def send_message(self, message: Sends, target_id: str | None = None) -> Awaitable[None]:
         """Send along this node's edges, or only the one to `target_id`. It arrives next step."""
@@ -124,7 +124,7 @@ class WorkflowContext(Generic[Sends, Yields]):
         call = self._open_call()
         if not call.node.run.on_event_loop:
             return call.node.run.call_on_event_loop(partial(self.ask, data, response_type))
-        return await call.place.ask(call.question(data, response_type))
+        return await call.path.ask(call.question(data, response_type))
 
     @overload
     async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T: ...
@@ -197,7 +197,7 @@ class WorkflowContext(Generic[Sends, Yields]):
 
     def _check_restorable(self, key: str, value: object, annotation: Any) -> None:
         try:
-            Encoder(Shelf(), self._call.node.run.names().including(annotation)).encode(value)
+            Encoder(ValuePool(), self._call.node.run.names().including(annotation)).encode(value)
         except UnnamedTypeError as error:
             raise ContractError(
                 f"State key {key!r} could not be restored as that: {error}"

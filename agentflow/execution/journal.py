@@ -1,7 +1,7 @@
 """What an activation has already paid for or been told, so that running it again repeats nothing.
 
-Each model call, tool call, `once` and question has a `Place` in a tree under its handler call. A
-place's key is its path of input digests, so it depends on what was asked and never on timing.
+Each model call, tool call, `once` and question has a `JournalPath` under its handler call. A path's
+key is made of input digests, so it depends on what was asked and never on timing.
 In a task that user code spawned, it also depends on that task's previous call, which tells apart
 branches that ask the same.
 """
@@ -19,15 +19,15 @@ import anyio.lowlevel
 from agentflow.codec.annotations import write_annotation
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import BUILT_IN, TypeNames
-from agentflow.codec.shelf import Shelf
+from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, Parked, SerializationError, leaves_of, stops_the_run
 from agentflow.execution.record_keys import ASK, ONCE
 from agentflow.support.channel import Signal
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
+from agentflow.support.error_text import broken_constraint
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import current_task, ungroup
-from agentflow.support.wording import broken_constraint
 from agentflow.support.writes import ABSENT
 
 
@@ -57,7 +57,7 @@ class Journal:
     asked: set[str] = field(default_factory=set)
     reached: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
-    unanswered: dict[Place, Question] = field(default_factory=dict)
+    unanswered: dict[JournalPath, Question] = field(default_factory=dict)
     excused: list[BaseException] = field(default_factory=list)  # errors that blame no reply
     # The keys of `records` and `reached` as a tree, so that a map's item needn't search them all.
     _children: dict[str, set[str]] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Journal:
         self._index(key)
 
     def drop_under(self, key: str) -> list[str]:
-        """Drop the records of the places inside that of `key`, and give their keys."""
+        """Drop the records of the paths inside that of `key`, and give their keys."""
         inside = sorted(self._children.pop(key, ()))
         for each in inside:
             inside += sorted(self._children.pop(each, ()))
@@ -107,10 +107,12 @@ class Journal:
             key = parent
 
 
-class Place:
-    """Inside `async with place`, new places are made under it."""
+class JournalPath:
+    """Inside `async with path`, new paths are made under it."""
 
-    def __init__(self, root: CallRoot, parent: Place, key: str, order: tuple[int, ...]) -> None:
+    def __init__(
+        self, root: JournalRoot, parent: JournalPath, key: str, order: tuple[int, ...]
+    ) -> None:
         self.root = root
         self.key = key
         self.order = order
@@ -133,7 +135,7 @@ class Place:
     def has_children(self) -> bool:
         return self._child_count > 0
 
-    def child(self, kind: str, *input: object, function: object = None) -> Place:
+    def child(self, kind: str, *input: object, function: object = None) -> JournalPath:
         """Of two with one name, the order decides. Between tasks, only for one `function`."""
         task, previous = current_task(), _previous_in_branch.get()
         is_in_branch = task != self.task
@@ -150,7 +152,7 @@ class Place:
         self._children[name] += 1
         self._child_count += 1
         repeat = f"-{self._children[name]}" if self._children[name] > 1 else ""
-        made = Place(
+        made = JournalPath(
             self.root, self, f"{self.key}/{name}{repeat}", (*self.order, self._child_count)
         )
         made._is_in_branch = is_in_branch
@@ -161,11 +163,11 @@ class Place:
         self.root.journal.reach(self.key)
         self._earlier_replies = set(self.root.last_replies)
         self._parent._running += 1
-        self._previous = entered_place.set(self)
+        self._previous = current_path.set(self)
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        entered_place.reset(self._previous)
+        current_path.reset(self._previous)
         if self._is_in_branch:
             _previous_in_branch.set(self)
         parent = self._parent
@@ -178,7 +180,7 @@ class Place:
             while parent._running:
                 await parent._none_running.wait()
 
-    async def recall(self, *, is_reply: bool = False) -> Any:
+    async def look_up(self, *, is_reply: bool = False) -> Any:
         """What was recorded here, or ABSENT."""
         value = self.root.journal.records.get(self.key, ABSENT)
         if value is not ABSENT:
@@ -197,17 +199,17 @@ class Place:
     async def ask(self, question: Question) -> Any:
         """The answer, or else `Parked`."""
         journal = self.root.journal
-        async with self.child(ASK, question.data, _checked(question, journal)) as place:
-            journal.asked.add(place.key)
-            answer = await place.recall()
+        async with self.child(ASK, question.data, _checked(question, journal)) as path:
+            journal.asked.add(path.key)
+            answer = await path.look_up()
             # A store keeps a type without its constraints, so the sender may not have been told.
             if answer is not ABSENT and (
                 problem := broken_constraint(question.response_type, answer)
             ):
                 journal.warnings.append(f"{question.asker!r} asks again, because: {problem}.")
-                journal.put(place.key, answer := ABSENT)
+                journal.put(path.key, answer := ABSENT)
             if answer is ABSENT:
-                self.root.unanswered[place] = question._replace(data=copy_message(question.data))
+                self.root.unanswered[path] = question._replace(data=copy_message(question.data))
                 raise Parked
             return copy_message(answer)
 
@@ -228,17 +230,21 @@ class Place:
             self.root.last_replies.add(self.key)
 
 
-class CallRoot(Place):
-    """The place of one attempt at one handler call. In a nested run, it hangs under `outer`."""
+class JournalRoot(JournalPath):
+    """The path of one attempt at one handler call. In a nested run, it hangs under `outer`."""
 
     def __init__(
-        self, journal: Journal, key: str, order: tuple[int, ...] = (), outer: Place | None = None
+        self,
+        journal: Journal,
+        key: str,
+        order: tuple[int, ...] = (),
+        outer: JournalPath | None = None,
     ) -> None:
         super().__init__(self, self, key, order)
         self.journal = journal
         self.outer = outer
         self.last_replies: set[str] = set()  # those on which nothing recorded depends
-        self.unanswered: dict[Place, Question] = {}
+        self.unanswered: dict[JournalPath, Question] = {}
 
     def succeed(self) -> None:
         if self.unanswered:  # the handler swallowed its parking
@@ -259,8 +265,8 @@ class CallRoot(Place):
         return stops_the_run(error) or any(e is error or e is error.__cause__ for e in excused)
 
 
-entered_place: ContextVar[Place | None] = ContextVar("agentflow_place", default=None)
-_previous_in_branch: ContextVar[Place | None] = ContextVar("agentflow_branch", default=None)
+current_path: ContextVar[JournalPath | None] = ContextVar("agentflow_place", default=None)
+_previous_in_branch: ContextVar[JournalPath | None] = ContextVar("agentflow_branch", default=None)
 
 
 def _checked(question: Question, journal: Journal) -> object:
@@ -271,7 +277,7 @@ def _checked(question: Question, journal: Journal) -> object:
             "one. Run the agent as a node: WorkflowBuilder(agent).build()."
         )
     try:
-        Encoder(Shelf(), journal.names()).encode(question.data)
+        Encoder(ValuePool(), journal.names()).encode(question.data)
         return write_annotation(question.response_type, journal.names())
     except SerializationError as error:
         raise ContractError(f"{question.asker!r} can't ask that: {error}") from None

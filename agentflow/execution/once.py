@@ -23,13 +23,13 @@ async def call_once(
 ) -> Any:
     """Each call from a thread has a task of its own, though they come one after another."""
     signature, run = Signature(fn), call.node.run
-    async with call.place.child(ONCE, name, args, function=None if is_from_thread else fn) as place:
-        names = run.names().including(signature.returns) if place.root.journal.archive else None
-        recorded = await place.recall()
+    async with call.path.child(ONCE, name, args, function=None if is_from_thread else fn) as path:
+        names = run.names().including(signature.returns) if path.root.journal.archive else None
+        recorded = await path.look_up()
         if recorded is ABSENT:
             result = await (fn(*args) if signature.is_async else call_in_thread(fn, *args))
             try:
-                await place.record(recorded := Sealed(copy_message(result), names))
+                await path.record(recorded := Sealed(copy_message(result), names))
             except SerializationError as error:
                 raise SerializationError(
                     f"once({name!r}) ran, but is not recorded, so a resume runs it again. Check "

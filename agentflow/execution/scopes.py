@@ -25,7 +25,7 @@ from agentflow.events import (
     WorkflowWarningEvent,
 )
 from agentflow.execution.connections import Connections
-from agentflow.execution.journal import CallRoot, Journal, Place, Question, entered_place
+from agentflow.execution.journal import Journal, JournalPath, JournalRoot, Question, current_path
 from agentflow.execution.tracing import OFF, current_tracer
 from agentflow.limits import Budget
 from agentflow.messages.message import ChatMessage
@@ -114,10 +114,10 @@ class RunScope:
     def note_progress(self, messages: list[ChatMessage]) -> None:
         """Told what an agent node has added in its turn, each time that grows."""
 
-    def root_for(self, call: CallScope) -> CallRoot:
+    def root_for(self, call: CallScope) -> JournalRoot:
         node = call.node
         node.journal = node.journal or self.open_journal(node)
-        return CallRoot(node.journal, str(call.label), call.order)
+        return JournalRoot(node.journal, str(call.label), call.order)
 
     @property
     def should_pause(self) -> bool:
@@ -175,19 +175,19 @@ class CallScope:
     is_open: bool = True
     has_failed: bool = False
     task: object = field(default_factory=current_task)
-    root: CallRoot | None = None  # made only if the call uses the journal
+    root: JournalRoot | None = None  # made only if the call uses the journal
 
     @property
     def order(self) -> tuple[int, ...]:
         return (self.label if isinstance(self.label, int) else -1,)
 
     @property
-    def place(self) -> Place:
+    def path(self) -> JournalPath:
         """Where in the journal the code that is running now stands."""
         if self.root is None:
             self.root = self.node.run.root_for(self)
             self.root.task = self.task
-        entered = entered_place.get()
+        entered = current_path.get()
         return entered if entered is not None and entered.root is self.root else self.root
 
     def fail(self, error: BaseException) -> None:

@@ -1,4 +1,4 @@
-"""Drawing a sketch, as Mermaid or DOT text or as an image."""
+"""Drawing a diagram, as Mermaid or DOT text or as an image."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentflow.errors import ConfigurationError, InvalidInputError
-from agentflow.graph.sketch import Sketch
+from agentflow.graph.diagram_model import Diagram
 
 # Each kind of box: its Mermaid brackets, and its DOT attributes.
 _SHAPES = {
@@ -20,13 +20,13 @@ _SHAPES = {
 }
 
 
-def to_mermaid(sketch: Sketch) -> str:
-    return "\n  ".join(["flowchart TD", *_mermaid_lines(sketch)]) + "\n"
+def to_mermaid(diagram: Diagram) -> str:
+    return "\n  ".join(["flowchart TD", *_mermaid_lines(diagram)]) + "\n"
 
 
-def to_dot(sketch: Sketch) -> str:
+def to_dot(diagram: Diagram) -> str:
     fonts = ['node [fontname="Helvetica"];', 'edge [fontname="Helvetica", fontsize=11];']
-    lines = [f"digraph {_dot_text(sketch.label)} {{", *fonts, *_dot_lines(sketch)]
+    lines = [f"digraph {_dot_text(diagram.label)} {{", *fonts, *_dot_lines(diagram)]
     return "\n  ".join(lines) + "\n}\n"
 
 
@@ -54,29 +54,29 @@ def export_image(source: str, path: Path) -> None:
     path.write_bytes(render(source, path.suffix[1:].lower()))
 
 
-def _mermaid_lines(sketch: Sketch) -> Iterator[str]:
-    for box in sketch.boxes:
+def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
+    for box in diagram.boxes:
         opening, closing, _ = _SHAPES[box.kind]
         yield f"{box.key}{opening}{_mermaid_text(box.label)}{closing}"
-    for child in sketch.children:
+    for child in diagram.children:
         yield f"subgraph {child.key}[{_mermaid_text(child.label)}]"
         yield from (f"  {line}" for line in _mermaid_lines(child))
         yield "end"
-    for arrow in sketch.arrows:
+    for arrow in diagram.arrows:
         line = "-.->" if arrow.is_conditional else "-->"
         label = f"|{_mermaid_text(arrow.label)}|" if arrow.label else ""
         yield f"{arrow.source} {line}{label} {arrow.target}"
 
 
-def _dot_lines(sketch: Sketch) -> Iterator[str]:
-    for box in sketch.boxes:
+def _dot_lines(diagram: Diagram) -> Iterator[str]:
+    for box in diagram.boxes:
         yield f"{box.key} [label={_dot_text(box.label)}, {_SHAPES[box.kind][2]}];"
-    for child in sketch.children:
+    for child in diagram.children:
         yield f"subgraph cluster_{child.key} {{"
         yield f'  label={_dot_text(child.label)}; fontname="Helvetica"; style=rounded;'
         yield from (f"  {line}" for line in _dot_lines(child))
         yield "}"
-    for arrow in sketch.arrows:
+    for arrow in diagram.arrows:
         style = "dashed" if arrow.is_conditional else "solid"
         label = f", label={_dot_text(' ' + arrow.label)}" if arrow.label else ""
         yield f"{arrow.source} -> {arrow.target} [style={style}{label}];"

@@ -4,7 +4,7 @@ from agentflow.errors import WorkflowBuildError
 from agentflow.graph.edges import Chooser, Edge
 from agentflow.graph.node import Graph, Node
 from agentflow.graph.topology import reachable
-from agentflow.support.wording import name_some
+from agentflow.support.error_text import name_some
 
 
 def validate(graph: Graph) -> None:

@@ -17,7 +17,7 @@ Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 class _Caches:
     """Room for what a long conversation would otherwise work out again at every step."""
 
-    __slots__ = ("_as_heard", "_digest", "_shelf_key")
+    __slots__ = ("_as_heard", "_digest", "_pool_key")
     _as_heard: "ChatMessage | None"
     _digest: str
 

@@ -11,7 +11,7 @@ from anyio.lowlevel import RunVar
 
 from agentflow.execution.journal import Journal
 from agentflow.execution.scopes import NodeScope
-from agentflow.execution.speech import Speech
+from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.tracing import OFF, Tracer
 from agentflow.messages.contents import Content, ReasoningContent, TextContent, ToolCall, ToolResult
 from agentflow.messages.message import ChatMessage
@@ -25,12 +25,12 @@ _slots: RunVar[WeakKeyDictionary[Model, anyio.Semaphore]] = RunVar("agentflow_mo
 
 class MeteredCall:
     def __init__(
-        self, agent: str, node: NodeScope | None, journal: Journal, speech: Speech, tracer: Tracer
+        self, agent: str, node: NodeScope | None, journal: Journal, sink: TokenSink, tracer: Tracer
     ) -> None:
         self._agent = agent
         self._node = node
         self._journal = journal
-        self._speech = speech
+        self._sink = sink
         self._tracer = tracer
         self._usage = Usage()  # of all attempts
 
@@ -38,7 +38,7 @@ class MeteredCall:
         previous = retries.watcher.set(self)
         try:
             complete = retries.interceptor.get() or retries.complete_with_retries
-            reply = await complete(client, request, self._speech.write)
+            reply = await complete(client, request, self._sink.write)
         finally:
             retries.watcher.reset(previous)
         return replace(reply, usage=self._usage) if self._usage.model_calls else reply
@@ -46,7 +46,7 @@ class MeteredCall:
     async def attempt(self, client: Model, request: ChatRequest, write: Write) -> ChatReply:
         tracer = self._tracer
         # Holding a slot, never wait for a reader, who may be waiting for a slot.
-        self._speech.waits_for_reader = client.max_concurrency is None
+        self._sink.waits_for_reader = client.max_concurrency is None
         async with _slot(client):
             await self._reserve()
             with tracer.span(
@@ -55,9 +55,9 @@ class MeteredCall:
                 try:
                     reply = await client.complete(request, write)
                 except BaseException:
-                    if self._speech.pieces:  # a reply that broke off is billed too
-                        self._spend(_estimated(request, ["".join(self._speech.pieces)]))
-                    self._speech.discard()
+                    if self._sink.pieces:  # a reply that broke off is billed too
+                        self._spend(_estimated(request, ["".join(self._sink.pieces)]))
+                    self._sink.discard()
                     raise
                 usage = (
                     reply.usage if reply.usage.total_tokens else _estimated(request, reply.contents)

@@ -24,10 +24,10 @@ from agentflow.runtime.outbox import bundle_turn, dispatch
 from agentflow.runtime.pauses import scopes_as_first_seen
 from agentflow.runtime.state import Cue, Effects, Request, RunState
 from agentflow.support.copies import copy_message
+from agentflow.support.error_text import glimpse
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import map_concurrently, ungroup, unless_stray
-from agentflow.support.wording import glimpse
 from agentflow.support.writes import Writes
 
 _NO_FIELDS: Mapping[str, Any] = {}
@@ -145,8 +145,8 @@ class Activation:
         node, scope = self._node, self._scope
         self._instances.roll_back(node)
         unanswered = scope.journal.unanswered if scope.journal else {}
-        places = sorted(unanswered, key=lambda place: place.order)
-        requests = (Request(node.id, scope.step, p.key, *unanswered[p]) for p in places)
+        paths = sorted(unanswered, key=lambda path: path.order)
+        requests = (Request(node.id, scope.step, p.key, *unanswered[p]) for p in paths)
         self._effects = Effects(requests=tuple(requests), is_parked=True)
         if scope.rebound_attribute and not self._instances.can_restore(node):
             self._effects.warnings.append(

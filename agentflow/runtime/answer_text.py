@@ -4,8 +4,8 @@ import pydantic
 
 from agentflow.errors import InvalidInputError
 from agentflow.messages.requests import ExternalRequest
+from agentflow.support.error_text import describe_invalid
 from agentflow.support.shapes import Shape
-from agentflow.support.wording import describe_invalid
 
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 

@@ -20,8 +20,8 @@ from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.runtime.routing import cue_of
 from agentflow.runtime.state import Cue, Envelope, Request, RunState
 from agentflow.support.copies import copy_message
+from agentflow.support.error_text import broken_constraint, describe_invalid, name_some
 from agentflow.support.shapes import Shape, type_name
-from agentflow.support.wording import broken_constraint, describe_invalid, name_some
 
 _OF_THE_PROTOCOL = (ChatInput, TurnToken, ResetTranscript)  # which almost any JSON would pass for
 

@@ -16,7 +16,7 @@ from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits, chosen_in
 from agentflow.messages.texts import as_text
 from agentflow.runtime import arrivals, pauses, scheduler
-from agentflow.runtime.checkpoints.keeper import Keeper
+from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.state import Envelope, Report, RunState
 from agentflow.status import Checkpoint, RunStatus, check_run_id
@@ -49,35 +49,37 @@ class Control:
         keeps_events: bool = False,
     ) -> None:
         if external is not None:
-            from agentflow.runtime.remote import lending  # most programs never need it
+            from agentflow.runtime.remote import engine as remote  # most programs never need it
 
-            store = lending.shared_store(external, store)
+            store = remote.shared_store(external, store)
         run_id = new_id() if run_id is None else check_run_id(run_id)
         budget, state = Budget(Limits()), RunState(new_id())
-        keeper = None if store is None else Keeper(store, run_id, plan, state, budget, is_new)
-        scope = RunScope(run_id, budget, plan.names, is_saved=keeper is not None)
+        checkpointer = (
+            None if store is None else Checkpointer(store, run_id, plan, state, budget, is_new)
+        )
+        scope = RunScope(run_id, budget, plan.names, is_saved=checkpointer is not None)
         self.engine = (
-            lending.LendingEngine(plan, scope, state, keeper, external)
-            if external and keeper
-            else Engine(plan, scope, state, keeper)
+            remote.RemoteEngine(plan, scope, state, checkpointer, external)
+            if external and checkpointer
+            else Engine(plan, scope, state, checkpointer)
         )
         self.earlier_events: list[WorkflowEvent] = []
         self.log: EventLog | None = None
-        if keeper and store is not None and (keeps_events or store.keep_events):
-            self.log = keeper.log = EventLog(store, run_id)
+        if checkpointer and store is not None and (keeps_events or store.keep_events):
+            self.log = checkpointer.log = EventLog(store, run_id)
             scope.log = self.log.add
 
     async def look(self, history: History | None = None) -> None:
         """Read a stored run without owning it."""
-        if keeper := self.engine.keeper:
-            keeper.load(history := history or await keeper.writer.read_back())
-            self.take_over_state(keeper)
-            keeper.state.status = history.summary.status  # its owner may well be alive
+        if checkpointer := self.engine.checkpointer:
+            checkpointer.load(history := history or await checkpointer.writer.read_back())
+            self.take_over_state(checkpointer)
+            checkpointer.state.status = history.summary.status  # its owner may well be alive
 
     def owning(self) -> AbstractAsyncContextManager[None]:
         """Inside, nobody else can change the stored run, and our state is the stored one."""
-        keeper = self.engine.keeper
-        return nullcontext() if keeper is None else self._owning(keeper)
+        checkpointer = self.engine.checkpointer
+        return nullcontext() if checkpointer is None else self._owning(checkpointer)
 
     def start_segment(self, history: MutableSequence[WorkflowEvent], limits: Limits | None) -> None:
         """Begin a start or resume, whose events are kept in `history`."""
@@ -100,16 +102,16 @@ class Control:
         is_stopping: bool = False,
     ) -> Arrival:
         """Nothing changes until the result is passed to `accept`."""
-        state, keeper = self.engine.state, self.engine.keeper
+        state, checkpointer = self.engine.state, self.engine.checkpointer
         answers = {} if responses is None else arrivals.check_answers(state, responses)
         envelope = None
         if message is not None:
             envelope = arrivals.address_input(self.engine.plan.start, message, take_turn)
             if not (is_stopping or state.status in _INTERRUPTED):
                 arrivals.refuse_message_during_approval(state, answers)
-        if keeper:
-            keeper.check(message, "the input")
-            keeper.check(list(answers.values()), "the answer")
+        if checkpointer:
+            checkpointer.check(message, "the input")
+            checkpointer.check(list(answers.values()), "the answer")
         return Arrival(envelope, answers)
 
     def accept(self, arrival: Arrival) -> None:
@@ -131,22 +133,22 @@ class Control:
         self.engine.report(Report(request_ids=list(self.engine.state.requests)))
         scope.log = log
 
-    def check_rewind(self, checkpoint: Checkpoint) -> Keeper:
-        keeper, run_id = self.engine.keeper, self.engine.scope.id
-        if keeper is None:
+    def check_rewind(self, checkpoint: Checkpoint) -> Checkpointer:
+        checkpointer, run_id = self.engine.checkpointer, self.engine.scope.id
+        if checkpointer is None:
             raise RunStateError("Only a run with a store has checkpoints. Pass store=...")
         if not isinstance(checkpoint, Checkpoint) or checkpoint.run_id != run_id:
             raise InvalidInputError(
                 f"{checkpoint!r} is no checkpoint of run {run_id!r}. To go on from another run's, "
                 "use store.fork."
             )
-        return keeper
+        return checkpointer
 
-    def take_over_state(self, keeper: Keeper) -> None:
+    def take_over_state(self, checkpointer: Checkpointer) -> None:
         engine = self.engine
-        if keeper.state is not engine.state:
-            engine.state = keeper.state
-            engine.has_started = keeper.state.status is not RunStatus.NOT_STARTED
+        if checkpointer.state is not engine.state:
+            engine.state = checkpointer.state
+            engine.has_started = checkpointer.state.status is not RunStatus.NOT_STARTED
             engine.instances.roll_back_all()
 
     def _warn_of_dropped_limits(self, limits: Limits) -> None:
@@ -164,26 +166,26 @@ class Control:
         engine, state = self.engine, self.engine.state
         if state.status_if_interrupted is not RunStatus.IDLE:
             report = scheduler.abandon_turn(engine.plan.topology, state)
-            if engine.keeper:
-                engine.keeper.note_applied(report)
+            if engine.checkpointer:
+                engine.checkpointer.note_applied(report)
             engine.report(report)
         state.status = RunStatus.IDLE
 
     @asynccontextmanager
-    async def _owning(self, keeper: Keeper) -> AsyncIterator[None]:
-        async with keeper.owning():
-            self.take_over_state(keeper)
-            self.engine.take_up(keeper.lent)
+    async def _owning(self, checkpointer: Checkpointer) -> AsyncIterator[None]:
+        async with checkpointer.owning():
+            self.take_over_state(checkpointer)
+            self.engine.take_up(checkpointer.remote_history)
             try:
                 yield
             except BaseException:
                 with anyio.CancelScope(shield=True):
                     await self.engine.save_or_warn()
                 raise
-            if not keeper.has_failed:
+            if not checkpointer.has_failed:
                 with anyio.CancelScope(shield=True):
                     if self.engine.state.status is RunStatus.CANCELLED:  # before it was read
-                        await self.engine.recall()
+                        await self.engine.take_over()
                     await self.engine.save()
 
 
@@ -192,17 +194,17 @@ def _set_limits(limits: Limits, engine: Engine) -> None:
 
 
 def _take_answers(answers: Mapping[str, object], engine: Engine) -> None:
-    state, keeper = engine.state, engine.keeper
+    state, checkpointer = engine.state, engine.checkpointer
     for request_id, value in answers.items():
         if request_id in state.requests:  # or a worker has just withdrawn it, with a warning
             request = pauses.answer(state, request_id, value)
-            if keeper:
-                keeper.note_answer(request, value)
-    if keeper:
-        keeper.note_arrival()
+            if checkpointer:
+                checkpointer.note_answer(request, value)
+    if checkpointer:
+        checkpointer.note_arrival()
 
 
 def _take_input(envelope: Envelope, engine: Engine) -> None:
     scheduler.accept_input(engine.state, envelope)
-    if engine.keeper:
-        engine.keeper.note_arrival()
+    if engine.checkpointer:
+        engine.checkpointer.note_arrival()

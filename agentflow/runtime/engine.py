@@ -14,7 +14,7 @@ from agentflow.graph.plan import Plan
 from agentflow.messages.requests import ExternalRequest
 from agentflow.runtime import scheduler
 from agentflow.runtime.activation import Activation
-from agentflow.runtime.checkpoints.keeper import Keeper
+from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.instances import Instances
 from agentflow.runtime.state import Report, RunState
 from agentflow.status import RunStatus
@@ -34,12 +34,12 @@ class Engine:
     outlives_caller = False  # if so, a cancellation doesn't reach the run's workers, if it has any
 
     def __init__(
-        self, plan: Plan, scope: RunScope, state: RunState, keeper: Keeper | None = None
+        self, plan: Plan, scope: RunScope, state: RunState, checkpointer: Checkpointer | None = None
     ) -> None:
         self.plan = plan
         self.scope = scope
         self.state = state
-        self.keeper = keeper
+        self.checkpointer = checkpointer
         self.instances = Instances(plan.exclusive_nodes, scope.is_saved)
         self.has_started = self.is_driving = False
         self._started = self._unfinished = 0  # activations of this step
@@ -83,25 +83,25 @@ class Engine:
     def request(self, id: str) -> ExternalRequest:
         return self.state.requests[id].for_caller(id)
 
-    def take_up(self, lent: History | None) -> None:
+    def take_up(self, remote_history: History | None) -> None:
         """Told that we now own the stored run, and its history if workers are running it."""
-        if lent is not None and self.keeper:
-            raise self.keeper.store._lent(self.scope.id)
+        if remote_history is not None and self.checkpointer:
+            raise self.checkpointer.store._on_workers(self.scope.id)
 
     def apply(self, change: Change) -> None:
         """Make a change that comes from outside the run."""
         change(self)
 
-    async def recall(self) -> None:
+    async def take_over(self) -> None:
         """Have the run in this process alone."""
 
     async def save(self) -> None:
-        if self.keeper:
-            await self.keeper.save()
+        if self.checkpointer:
+            await self.checkpointer.save()
 
     async def save_or_warn(self) -> None:
         """For when an error or a cancellation is already on its way to the caller."""
-        if self.keeper and not self.keeper.has_failed:
+        if self.checkpointer and not self.checkpointer.has_failed:
             try:
                 await self.save()
             except StoreError as error:
@@ -110,8 +110,8 @@ class Engine:
     def open_step(self) -> list[str] | None:
         """The nodes to activate, or None if there is no step to take."""
         state = self.state
-        if self.keeper:
-            self.keeper.note_flow()
+        if self.checkpointer:
+            self.checkpointer.note_flow()
         due = scheduler.begin_step(self.plan.topology, state, self.scope.budget.limits.max_steps)
         if not state.step_is_open:
             return None
@@ -122,15 +122,15 @@ class Engine:
         if self.state.is_waiting:
             return RunStatus.PENDING_REQUESTS
         self.report(scheduler.go_idle(self.plan.topology, self.state))
-        if self.keeper:
-            self.keeper.note_flow()
+        if self.checkpointer:
+            self.checkpointer.note_flow()
         return RunStatus.IDLE
 
     def fail(self, error: RunError, handle: object) -> None:
         error.run = handle
         self.report(scheduler.announce_finished(self.plan.topology, self.state))
-        if self.keeper:
-            self.keeper.note_failure()
+        if self.checkpointer:
+            self.checkpointer.note_failure()
         path = ""
         if isinstance(error, ExecutorError):
             node = self.plan.nodes.get(error.executor_id)
@@ -140,7 +140,12 @@ class Engine:
         )
 
     async def _run_steps(self, before_step: BeforeStep) -> RunStatus:
-        topology, state, scope, keeper = self.plan.topology, self.state, self.scope, self.keeper
+        topology, state, scope, checkpointer = (
+            self.plan.topology,
+            self.state,
+            self.scope,
+            self.checkpointer,
+        )
         while state.has_work:
             if before_step is not None:
                 await before_step()
@@ -157,10 +162,10 @@ class Engine:
             report = scheduler.commit_step(topology, state)
             checkpoint = None
             try:
-                if keeper:
-                    keeper.note_applied(report)
-                    checkpoint = keeper.mark_checkpoint(step)
-                    await keeper.save()
+                if checkpointer:
+                    checkpointer.note_applied(report)
+                    checkpoint = checkpointer.mark_checkpoint(step)
+                    await checkpointer.save()
             finally:
                 self.report(report)
             scope.emit(events.SuperStepCompletedEvent(step, checkpoint))
@@ -169,7 +174,7 @@ class Engine:
         return self.come_to_rest()
 
     async def _activate(self, node_id: str) -> RunError | None:
-        state, keeper = self.state, self.keeper
+        state, checkpointer = self.state, self.checkpointer
         self._started += 1
         if not self._started % _NODES_BETWEEN_YIELDS:  # so that a wide step starves no other run
             await anyio.lowlevel.checkpoint()
@@ -180,11 +185,13 @@ class Engine:
                     effects = await Activation(node, self.instances, state, self.scope).run()
             finally:
                 self._unfinished -= 1
-            if keeper:
-                keeper.note_finished(node_id, effects)
+            if checkpointer:
+                checkpointer.note_finished(node_id, effects)
             state.finished[node_id] = effects
-            if keeper and self._unfinished:  # the last one is saved with the step's checkpoint
-                await keeper.save()
+            if (
+                checkpointer and self._unfinished
+            ):  # the last one is saved with the step's checkpoint
+                await checkpointer.save()
         except Exception as raised:
             return node_failure(node_id, raised, self.scope)
         return None
@@ -199,7 +206,7 @@ class Engine:
                 for node_id in state.mail.keys() - state.finished.keys():
                     self.instances.roll_back(self.plan.nodes[node_id])
             state.status, self.is_driving = outcome or state.status_if_interrupted, False
-        if self.keeper:
+        if self.checkpointer:
             with anyio.CancelScope(shield=True):
                 await self._save_last(outcome, handle)
 
@@ -216,7 +223,7 @@ class Engine:
     def _open_journal(self, node: NodeScope) -> Journal:
         records = self.state.journals.setdefault(node.id, {})
         return Journal(
-            node.id, node.step, self.state.lineage, records, self.plan.names, self.keeper
+            node.id, node.step, self.state.lineage, records, self.plan.names, self.checkpointer
         )
 
 

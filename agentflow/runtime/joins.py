@@ -2,7 +2,7 @@
 
 from agentflow.graph.topology import Join, Topology, reachable
 from agentflow.runtime.state import Batch, Envelope, RunState
-from agentflow.support.wording import name_some
+from agentflow.support.error_text import name_some
 
 
 def hold(state: RunState, index: int, envelope: Envelope) -> None:

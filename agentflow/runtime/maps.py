@@ -6,7 +6,7 @@ from typing import Any
 from agentflow import errors
 from agentflow.errors import ContractError, ExecutorError, Parked, describe_error
 from agentflow.events import ExecutorEvent, MapProgressEvent, WorkflowEvent
-from agentflow.execution.journal import CallRoot, Place
+from agentflow.execution.journal import JournalPath, JournalRoot
 from agentflow.execution.scopes import CallScope
 from agentflow.graph.map_node import MapNode
 from agentflow.runtime.arrivals import address_input
@@ -41,15 +41,15 @@ class _MapRun:
     failures: dict[int, ExecutorError] = field(default_factory=dict)
 
     async def results(self) -> list[Any]:
-        place, indices = self.call.place, range(len(self.items))
-        records = [place.root.journal.records.get(_key(place, index)) for index in indices]
+        path, indices = self.call.path, range(len(self.items))
+        records = [path.root.journal.records.get(_key(path, index)) for index in indices]
         waiting = [index for index in indices if records[index] is None]
         self.done = sum(map(bool, records))
         self.skipped = len(records) - len(waiting) - self.done
         self._report_progress()
 
         async def run(index: int) -> None:
-            records[index] = await self._finish(place, index)
+            records[index] = await self._finish(path, index)
             self._report_progress()
 
         try:
@@ -61,9 +61,9 @@ class _MapRun:
             raise self._first_failure()
         return [result for record in records for result in record or ()]
 
-    async def _finish(self, outer: Place, index: int) -> list[Any] | None:
+    async def _finish(self, outer: JournalPath, index: int) -> list[Any] | None:
         # A root of its own, so that an item which parks or fails holds up no other.
-        root = CallRoot(outer.root.journal, _key(outer, index), (*outer.order, index), outer)
+        root = JournalRoot(outer.root.journal, _key(outer, index), (*outer.order, index), outer)
         path = f"{self.call.node.id}[{index}]"
         try:
             result = await self._run_item(root, path, self.items[index])
@@ -85,7 +85,7 @@ class _MapRun:
         self.done += 1
         return [result]
 
-    async def _run_item(self, root: CallRoot, path: str, item: object) -> object:
+    async def _run_item(self, root: JournalRoot, path: str, item: object) -> object:
         node, envelope = self.node, address_input(self.node.item_plan.start, item, take_turn=True)
         if self.call.node.quiet:
             envelope.cue = Cue.SPEAK_QUIETLY
@@ -124,7 +124,7 @@ class _MapRun:
 class _ItemScope(NestedScope):
     """An item's run, in which the body goes by `path`, as in `body[3]/critic`."""
 
-    def __init__(self, node: MapNode, call: CallScope, path: str, root: CallRoot) -> None:
+    def __init__(self, node: MapNode, call: CallScope, path: str, root: JournalRoot) -> None:
         outer, collect_id = call.node.run, node.options.collect_id
 
         def lets_out(event: WorkflowEvent) -> bool:
@@ -136,8 +136,8 @@ class _ItemScope(NestedScope):
         self._body_id = node.id
 
     def outer_id(self, node_id: str) -> str:
-        return self.path + node_id.removeprefix(self._body_id)
+        return self.prefix + node_id.removeprefix(self._body_id)
 
 
-def _key(place: Place, index: int) -> str:
-    return f"{place.key}/item-{index}"
+def _key(path: JournalPath, index: int) -> str:
+    return f"{path.key}/item-{index}"

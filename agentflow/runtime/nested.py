@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from agentflow import events
 from agentflow.errors import ExecutorError, Parked
-from agentflow.execution.journal import CallRoot, Place, Question
+from agentflow.execution.journal import JournalPath, JournalRoot, Question
 from agentflow.execution.scopes import CallScope, RunScope, current_call
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits
@@ -41,23 +41,23 @@ _OF_THE_RUN = (
 
 
 class NestedScope(RunScope):
-    """`path` is where it stands in `outer`. `lets_out` sees each event, and may keep it in."""
+    """`prefix` is where it stands in `outer`. `lets_out` sees each event, and may keep it in."""
 
     def __init__(
         self,
         plan: Plan,
         outer: RunScope | None,
-        path: str,
-        place: Place,
+        prefix: str,
+        path: JournalPath,
         lets_out: Callable[[events.WorkflowEvent], bool],
         count: Callable[[Usage], None],
         keep: Callable[[list[ChatMessage]], None] | None,
     ) -> None:
-        run_id, budget = (outer.id, outer.budget) if outer else (place.unique_key, Budget(Limits()))
+        run_id, budget = (outer.id, outer.budget) if outer else (path.unique_key, Budget(Limits()))
         super().__init__(run_id, budget, plan.names, is_saved=True)
         self.plan = plan
+        self.prefix = prefix
         self.path = path
-        self.place = place
         self._outer = outer
         self._lets_out = lets_out
         self._count = count
@@ -80,11 +80,11 @@ class NestedScope(RunScope):
         if self._outer is None:
             super().warn(message)
         else:
-            self._outer.warn(message, self.outer_id(path) if path else self.path)
+            self._outer.warn(message, self.outer_id(path) if path else self.prefix)
 
     def outer_id(self, node_id: str) -> str:
         """The node's path in the run around this one."""
-        return f"{self.path}/{node_id}"
+        return f"{self.prefix}/{node_id}"
 
     def full_id(self, node_id: str) -> str:
         inside = self.outer_id(node_id)
@@ -99,11 +99,11 @@ class NestedScope(RunScope):
             self._tool_uses[uses[0].id] = uses
             self._keep([message for uses in self._tool_uses.values() for message in uses])
 
-    def root_for(self, call: CallScope) -> CallRoot:
-        node, place = call.node, self.place
-        key = f"{place.key}/node-{digest(node.id, node.step)}/{call.label}"
-        order = (*place.order, node.step, self.plan.topology.order[node.id], *call.order)
-        return CallRoot(place.root.journal, key, order, place)
+    def root_for(self, call: CallScope) -> JournalRoot:
+        node, path = call.node, self.path
+        key = f"{path.key}/node-{digest(node.id, node.step)}/{call.label}"
+        order = (*path.order, node.step, self.plan.topology.order[node.id], *call.order)
+        return JournalRoot(path.root.journal, key, order, path)
 
 
 async def run_nested(scope: NestedScope, state: RunState) -> None:
@@ -113,10 +113,10 @@ async def run_nested(scope: NestedScope, state: RunState) -> None:
         if state.parked:
             raise Parked
 
-    async def ask(entry: tuple[Place, Request]) -> object:
-        place, request = entry
-        async with place:
-            return await place.ask(
+    async def ask(entry: tuple[JournalPath, Request]) -> object:
+        path, request = entry
+        async with path:
+            return await path.ask(
                 Question(scope.full_id(request.asker), request.data, request.response_type)
             )
 
@@ -136,8 +136,7 @@ async def run_nested(scope: NestedScope, state: RunState) -> None:
                 caller.halt = True
             continue
         entries = [
-            (scope.place.child("port", r.node_id, r.step, r.key), r)
-            for r in state.requests.values()
+            (scope.path.child("port", r.node_id, r.step, r.key), r) for r in state.requests.values()
         ]
         answers = await map_concurrently(ask, entries)
         for id, value in zip(list(state.requests), answers, strict=True):

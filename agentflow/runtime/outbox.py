@@ -12,8 +12,8 @@ from agentflow.messages.turn import Turn, default_view
 from agentflow.runtime.routing import Routing
 from agentflow.runtime.state import Cue, Effects
 from agentflow.support.copies import copy_message
+from agentflow.support.error_text import name_some
 from agentflow.support.shapes import type_name
-from agentflow.support.wording import name_some
 
 
 async def dispatch(node: Node, call: CallScope, cue: Cue, effects: Effects) -> None:

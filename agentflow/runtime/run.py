@@ -215,20 +215,20 @@ class StreamingRun(Run):
         """Stop the work in flight, drop unread events, and go on from `checkpoint`."""
         self._refuse_if_closed()
         control = self._control
-        keeper = control.check_rewind(checkpoint)
+        checkpointer = control.check_rewind(checkpoint)
         self._is_rewinding = True
         try:
-            await keeper.find(checkpoint)
+            await checkpointer.find(checkpoint)
             while self._driving is not None:
                 self._driving.cancel()
                 await self._stopped.wait()
-            await self._engine.recall()
-            await keeper.rewind(checkpoint)
-            control.take_over_state(keeper)
+            await self._engine.take_over()
+            await checkpointer.rewind(checkpoint)
+            control.take_over_state(checkpointer)
             self._channel.items.clear()
             self._failure, self._may_drive = None, self._has_something_to_settle
             control.announce_open_requests()
-            await keeper.save()
+            await checkpointer.save()
         finally:
             self._is_rewinding = False
             self._channel.wake_reader()
@@ -255,7 +255,7 @@ class StreamingRun(Run):
     def _accept(self, arrival: Arrival) -> Awaitable[None]:
         self._control.accept(arrival)
         self._may_drive, self._is_cancelled = True, False
-        return DONE if self._engine.keeper is None else WhenAwaited(self._engine.save)
+        return DONE if self._engine.checkpointer is None else WhenAwaited(self._engine.save)
 
     def _mark_cancelled(self) -> None:
         state = self._engine.state

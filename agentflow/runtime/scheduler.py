@@ -11,7 +11,7 @@ from agentflow.execution.record_keys import IF_ABANDONED
 from agentflow.graph.topology import Topology
 from agentflow.runtime import joins, pauses
 from agentflow.runtime.state import Cue, Effects, Envelope, Report, RunState
-from agentflow.support.wording import name_some
+from agentflow.support.error_text import name_some
 from agentflow.support.writes import ABSENT, ScopeName
 
 

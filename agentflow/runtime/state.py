@@ -45,7 +45,7 @@ Mail = list[Envelope | Batch]
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A question from the place `key` of the activation of `node_id` in `step`."""
+    """A question from the journal path `key` of the activation of `node_id` in `step`."""
 
     node_id: str
     step: int

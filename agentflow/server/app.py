@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 
 from agentflow.errors import ConfigurationError
 from agentflow.limits import Limits
+from agentflow.runtime.remote.compatibility import check_can_run_on_workers
 from agentflow.runtime.remote.dispatcher import ExternalEngine
-from agentflow.runtime.remote.fitness import refuse_unfit_nodes
-from agentflow.runtime.remote.lending import shared_store
+from agentflow.runtime.remote.engine import shared_store
 from agentflow.server.guard import Guard
 from agentflow.server.protocols import bodies
 from agentflow.server.protocols.chat_api import ChatApi
@@ -60,7 +60,7 @@ class Server:
         if engine is not None:
             store = shared_store(engine, store)
             for workflow in workflows:
-                refuse_unfit_nodes(workflow._plan)
+                check_can_run_on_workers(workflow._plan)
         if store is None:
             raise ConfigurationError("A server needs a store, or an engine that has one.")
         self._supervisor = Supervisor(by_name, store, engine, max_runs, limits)

@@ -11,8 +11,8 @@ from starlette.requests import Request
 
 from agentflow.errors import InvalidInputError
 from agentflow.server.protocols.problems import RefusalError
+from agentflow.support.error_text import describe_invalid
 from agentflow.support.secrets import note_key
-from agentflow.support.wording import describe_invalid
 
 Body = TypeVar("Body", bound=pydantic.BaseModel)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
-from agentflow.codec.shelf import Json
+from agentflow.codec.value_pool import Json
 from agentflow.errors import StoreError, describe_error
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from agentflow.codec.shelf import Json, Shelf, referred_to
+from agentflow.codec.value_pool import Json, ValuePool, referred_to
 from agentflow.errors import RunNotFoundError
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.stores.entries import LINEAGE, Change, Entry, Slots, damaged, read_entry
@@ -21,7 +21,7 @@ class History:
         """Take in the next entry."""
         if entry.is_head:
             self.values: dict[str, Json] = {}
-            self.shelf = Shelf(self.values)
+            self.pool = ValuePool(self.values)
             self.latest: Slots = {}
             self.events: dict[int, list[Json]] = {}  # by the number of their entry
             self._changes: list[Change] = []
@@ -60,7 +60,7 @@ class History:
 
     def outputs(self, slots: Slots) -> list[Json]:
         outputs = slots.get("outputs", [])
-        return list(self.shelf.look_up(outputs["$ref"]) if isinstance(outputs, dict) else outputs)
+        return list(self.pool.look_up(outputs["$ref"]) if isinstance(outputs, dict) else outputs)
 
     def forked(self, checkpoint: Checkpoint, run_id: str) -> Entry:
         slots = self.slots(checkpoint) | {LINEAGE: new_id()}

@@ -108,7 +108,7 @@ class Store(ABC):
         async with self._owning(run_id):
             history = await self._history(run_id)
             if history.driver:
-                raise self._lent(run_id)
+                raise self._on_workers(run_id)
             number = history.last_number + 1
             if not await self._append(number, history.pruned(keep)):
                 raise self._busy(run_id)
@@ -123,8 +123,8 @@ class Store(ABC):
             with self._reporting("write to"):
                 if run_id not in await self.run_ids():
                     raise self._not_found(run_id)
-                if await self._is_lent(run_id):
-                    raise self._lent(run_id)
+                if await self._is_on_workers(run_id):
+                    raise self._on_workers(run_id)
                 await self.drop_entries(log_id(run_id), None)
                 await self.drop_entries(run_id, None)
 
@@ -140,7 +140,7 @@ class Store(ABC):
             with self._reporting("write to"):
                 await self.drop_entries(log_id(run_id), next(later, batches[-1]).number)
 
-    async def _is_lent(self, run_id: str) -> bool:
+    async def _is_on_workers(self, run_id: str) -> bool:
         with suppress(StoreError, ValueError):  # a damaged run must still be deletable
             if last := await self.last_entry(run_id):
                 return read_entry(run_id, *last).driver is not None
@@ -196,7 +196,7 @@ class Store(ABC):
             f"Run {run_id!r} is in use, in this process or another. Try again once it has stopped."
         )
 
-    def _lent(self, run_id: str) -> RunBusyError:
+    def _on_workers(self, run_id: str) -> RunBusyError:
         return RunBusyError(
             f"Run {run_id!r} is in the hands of Temporal's workers. Resume it on Temporal to "
             "follow it, or take it back with `agentflow runs cancel`."

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import anyio
 
-from agentflow.codec.shelf import Json, Shelf
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import StoreError
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.stores.entries import Change, Entry, Slots, is_same_entry
@@ -27,7 +27,7 @@ class Writer:
         self._workflow = workflow
         self._is_new = is_new
         self._failure: StoreError | None = None
-        self.start_from(None, Shelf())
+        self.start_from(None, ValuePool())
 
     @asynccontextmanager
     async def owning(self) -> AsyncIterator[History | None]:
@@ -40,9 +40,9 @@ class Writer:
     async def read_back(self) -> History:
         return await self._store._history(self._run_id)
 
-    def start_from(self, history: History | None, shelf: Shelf) -> None:
+    def start_from(self, history: History | None, pool: ValuePool) -> None:
         slots = history.latest if history else {}
-        self.shelf = shelf
+        self.pool = pool
         self._next_number = history.last_number + 1 if history else 0
         self._checkpoints_made = history.checkpoints_made if history else 0
         self._status = history.summary.status if history else RunStatus.NOT_STARTED
@@ -110,8 +110,8 @@ class Writer:
         self._close_change(None)
         summary = RunSummary(self._run_id, self._workflow, status, steps, datetime.now(UTC))
         is_head = self._next_number == 0
-        entry = Entry(summary, self._checkpoints_made, self._changes, self.shelf.unsaved, is_head)
-        self._status, self._changes, self.shelf.unsaved = status, [], {}
+        entry = Entry(summary, self._checkpoints_made, self._changes, self.pool.unsaved, is_head)
+        self._status, self._changes, self.pool.unsaved = status, [], {}
         return entry
 
     async def _news(self) -> History | None:

@@ -1,4 +1,4 @@
-"""A host's two jobs as Temporal activities."""
+"""A worker's two jobs as Temporal activities."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -10,10 +10,10 @@ from temporalio.exceptions import ApplicationError
 
 from agentflow.errors import AgentflowError, StoreError, describe_error
 from agentflow.runtime.remote.dispatcher import Ticket
-from agentflow.runtime.remote.host import Host
+from agentflow.runtime.remote.worker import Worker
 from agentflow.support.secrets import without_keys
 from agentflow.support.tasks import background_tasks
-from agentflow.temporal.driving import ACTIVATE, ADVANCE, Progress
+from agentflow.temporal.workflow import ACTIVATE, ADVANCE, Progress
 
 T = TypeVar("T")
 
@@ -21,20 +21,20 @@ HEARTBEAT_INTERVAL = 0.5
 
 
 class Activities:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
 
     @activity.defn(name=ADVANCE)
     async def advance(self, ticket: Ticket) -> Progress:
-        return Progress(await _attended(partial(self._host.advance, ticket)))
+        return Progress(await _with_heartbeats(partial(self._worker.advance, ticket)))
 
     @activity.defn(name=ACTIVATE)
     async def activate(self, ticket: Ticket, step: int, node_id: str) -> None:
         attempt = activity.info().attempt
-        await _attended(partial(self._host.activate, ticket, step, node_id, attempt))
+        await _with_heartbeats(partial(self._worker.activate, ticket, step, node_id, attempt))
 
 
-async def _attended(work: Callable[[], Awaitable[T]]) -> T:
+async def _with_heartbeats(work: Callable[[], Awaitable[T]]) -> T:
     """In a task of its own, since Temporal's way of cancelling would break through its shields."""
     results, is_done = [], anyio.Event()
 

@@ -8,19 +8,19 @@ from datetime import timedelta
 import anyio
 from anyio.abc import TaskGroup
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import Worker as TemporalWorker
 
 from agentflow.errors import ConfigurationError
 from agentflow.graph.plan import Plan
+from agentflow.runtime.remote.compatibility import check_can_run_on_workers, fingerprint
 from agentflow.runtime.remote.dispatcher import ExternalEngine
-from agentflow.runtime.remote.fitness import fingerprint, refuse_unfit_nodes
-from agentflow.runtime.remote.host import Host
+from agentflow.runtime.remote.worker import Worker
 from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
 from agentflow.temporal.activities import HEARTBEAT_INTERVAL, Activities
-from agentflow.temporal.driving import Drive
 from agentflow.temporal.service import Service
+from agentflow.temporal.workflow import Drive
 from agentflow.workflow.workflow import Workflow
 
 SHUTDOWN_GRACE = 20  # seconds for nodes to finish, before they are left to another worker
@@ -68,7 +68,7 @@ class TemporalEngine(ExternalEngine):
         if concurrency < 1:
             raise ConfigurationError(f"concurrency must be 1 or more, not {concurrency!r}.")
         for workflow in workflows:
-            refuse_unfit_nodes(workflow._plan)
+            check_can_run_on_workers(workflow._plan)
         client = await self._service.connect()
         # A claim proves that the store works, and keeps SQLite from closing between steps.
         async with self.store._owning(f"worker {new_id()}"), background_tasks() as tasks:
@@ -81,9 +81,11 @@ class TemporalEngine(ExternalEngine):
                 with anyio.CancelScope(shield=True):
                     await asyncio.gather(*(worker.shutdown() for worker in workers))
 
-    def _worker(self, client: Client, plan: Plan, tasks: TaskGroup, concurrency: int) -> Worker:
-        activities = Activities(Host(plan, self.store, tasks))
-        return Worker(
+    def _worker(
+        self, client: Client, plan: Plan, tasks: TaskGroup, concurrency: int
+    ) -> TemporalWorker:
+        activities = Activities(Worker(plan, self.store, tasks))
+        return TemporalWorker(
             client,
             task_queue=self._service.queue_of(plan.name, fingerprint(plan, self._version)),
             workflows=[Drive],
@@ -96,6 +98,6 @@ class TemporalEngine(ExternalEngine):
         )
 
 
-async def _run_until_shut_down(worker: Worker) -> None:
+async def _run_until_shut_down(worker: TemporalWorker) -> None:
     with anyio.CancelScope(shield=True):
         await worker.run()

@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from agentflow.errors import ConfigurationError, EngineError
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
 from agentflow.support.secrets import without_keys
-from agentflow.temporal.driving import DRIVE, Order
+from agentflow.temporal.workflow import DRIVE, Order
 
 _DEFAULT_ADDRESS = "localhost:7233"
 _TASK_TIMEOUT = timedelta(seconds=5)  # after which another worker takes over between steps

@@ -16,7 +16,7 @@ from agentflow.events import (
     ToolCallEvent,
     WorkflowEvent,
 )
-from agentflow.execution.journal import Place
+from agentflow.execution.journal import JournalPath
 from agentflow.graph.plan import Plan
 from agentflow.messages.contents import FileContent, ImageContent, TextContent
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage
@@ -49,8 +49,8 @@ class WorkflowAgent(AIAgent):
         if MESSAGE_LIST.accepts(envelope.payload):
             heard |= {m.id: None for m in envelope.payload if m.role == "assistant"}
         streamed: set[str] = set()
-        async with turn._attempt.child("run") as place:
-            await run_nested(self._scope(turn, place, streamed), state)
+        async with turn._attempt.child("run") as path:
+            await run_nested(self._scope(turn, path, streamed), state)
         for message in _answers_in(state.outputs):
             if message.id not in heard:
                 heard[message.id] = None
@@ -80,33 +80,33 @@ class WorkflowAgent(AIAgent):
                 return state, dict.fromkeys(memory["heard"]), unheard[::-1]
         return RunState(lineage=""), {}, conversation
 
-    def _scope(self, turn: AgentTurn, place: Place, streamed: set[str]) -> NestedScope:
+    def _scope(self, turn: AgentTurn, path: JournalPath, streamed: set[str]) -> NestedScope:
         def lets_out(event: WorkflowEvent) -> bool:
             if isinstance(event, AgentResponseUpdateEvent):
                 streamed.add(event.update.message_id)
-                if turn._speech.reader is not None:
-                    turn._speech.reader.put(event.update)
+                if turn._sink.reader is not None:
+                    turn._sink.reader.put(event.update)
             if isinstance(event, AgentResponseDiscardedEvent):
-                turn._speech.tell_reader_to_discard(event.message_id)
+                turn._sink.tell_reader_to_discard(event.message_id)
             if isinstance(
                 event, AgentResponseUpdateEvent | AgentResponseDiscardedEvent | ToolCallEvent
             ):
-                return turn._speech.is_heard
+                return turn._sink.is_heard
             return turn._emits_responses or not isinstance(event, AgentResponseEvent)
 
         node, is_own_node = turn._node, turn._on_progress is not None
-        path = self.name if node is None else node.id if is_own_node else f"{node.id}/{self.name}"
+        prefix = self.name if node is None else node.id if is_own_node else f"{node.id}/{self.name}"
         scope = NestedScope(
             self._plan,
             node.run if node else None,
+            prefix,
             path,
-            place,
             lets_out,
             turn._count,
             turn._on_progress,
         )
         scope.connections = turn._connections
-        scope.reader = node.run.reader if node else turn._speech.reader  # only to wait for room in
+        scope.reader = node.run.reader if node else turn._sink.reader  # only to wait for room in
         return scope
 
 
@@ -126,8 +126,8 @@ async def _say(message: ChatMessage, turn: AgentTurn, is_streamed: bool) -> None
     media = [part for part in message.contents if isinstance(part, ImageContent | FileContent)]
     if not (message.text.strip() or media):
         return
-    turn._speech.message_id = message.id  # so that a reader can tell that it has seen it
+    turn._sink.message_id = message.id  # so that a reader can tell that it has seen it
     # An inner agent's tokens reached the run when they were made, unless it was told to be quiet.
-    if not is_streamed and (message.author_name is None or turn._speech.reader is not None):
+    if not is_streamed and (message.author_name is None or turn._sink.reader is not None):
         await turn.write(message.text)
     turn.add("assistant", [*([TextContent(message.text)] if message.text else []), *media])

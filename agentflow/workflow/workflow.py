@@ -15,10 +15,10 @@ import anyio.lowlevel
 from agentflow.agents.agent import AIAgent
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.graph import diagrams
+from agentflow.graph.diagram_model import diagram_of
 from agentflow.graph.executor import Executor
 from agentflow.graph.node import Graph
 from agentflow.graph.plan import Plan
-from agentflow.graph.sketch import sketch
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.limits import Limits
 from agentflow.runtime.control import Control
@@ -147,11 +147,11 @@ class Workflow:
 
     def to_mermaid(self, *, expand: bool = False) -> str:
         """A Mermaid flowchart. With `expand`, the nodes inside sub-workflows are drawn too."""
-        return diagrams.to_mermaid(sketch(self._graph, expand))
+        return diagrams.to_mermaid(diagram_of(self._graph, expand))
 
     def to_dot(self, *, expand: bool = False) -> str:
         """Like `to_mermaid`, in Graphviz's language."""
-        return diagrams.to_dot(sketch(self._graph, expand))
+        return diagrams.to_dot(diagram_of(self._graph, expand))
 
     def export_image(self, path: str | PathLike[str], *, expand: bool = False) -> None:
         """Write an SVG or PNG, by the name's ending, with the Graphviz on this machine."""

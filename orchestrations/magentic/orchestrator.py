@@ -5,8 +5,8 @@ from string import Template
 from typing import Any
 
 from agentflow import AgentResponse, AIAgent, ChatMessage, ResetTranscript, state_field, stored_as
+from orchestrations.coordinator import Coordinator, CoordinatorContext
 from orchestrations.endings import EndReason
-from orchestrations.host import Host, HostContext
 from orchestrations.magentic.ledgers import (
     MagenticOrchestratorEvent,
     MagenticPlanCreatedEvent,
@@ -30,7 +30,7 @@ class Settings:
 
 
 @stored_as("Orchestrator")
-class Orchestrator(Host):
+class Orchestrator(Coordinator):
     """Its conversation is the task, the briefing, and the rounds since the last plan."""
 
     # With earlier turns' answers.
@@ -54,19 +54,19 @@ class Orchestrator(Host):
         self._prompts = settings.prompts
         self._progress_type = ledger_for(list(team))
 
-    async def _open_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
+    async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._task = list({m.id: m for m in self._task[: self._answered] + messages}.values())
         self._conversation, self._unanswered = list(self._task), 0
         self._ledger, self._rounds, self._resets = TaskLedger("", ""), 0, 0
         await self._plan(self._prompts.facts, self._prompts.plan, ctx)
         await self._next_round(ctx)
 
-    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: HostContext) -> None:
+    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._note(speaker, reply)
         self._rounds += 1
         await self._next_round(ctx)
 
-    async def _next_round(self, ctx: HostContext) -> None:
+    async def _next_round(self, ctx: CoordinatorContext) -> None:
         settings = self._settings
         while True:
             progress = await self._judge_progress(ctx)
@@ -79,13 +79,13 @@ class Orchestrator(Host):
             if self._stalls <= settings.max_stalls:
                 order = f"{progress.next_speaker}, over to you: {progress.instruction}"
                 self._conversation.append(ChatMessage("user", order, author_name=self.id))
-                return await self._give_floor(progress.next_speaker, ctx)
+                return await self._give_turn(progress.next_speaker, ctx)
             if self._resets >= settings.max_resets:
                 return await self._answer(EndReason.MAX_RESETS, ctx)
             self._resets += 1
             await self._plan(self._prompts.update_facts, self._prompts.replan, ctx)
 
-    async def _plan(self, facts_prompt: str, plan_prompt: str, ctx: HostContext) -> None:
+    async def _plan(self, facts_prompt: str, plan_prompt: str, ctx: CoordinatorContext) -> None:
         """Write the task ledger, and start the team afresh on it."""
         self._ledger = replace(self._ledger, facts=(await self._consult(facts_prompt)).text)
         self._ledger = replace(self._ledger, plan=(await self._consult(plan_prompt)).text)
@@ -103,7 +103,7 @@ class Orchestrator(Host):
         self._conversation = [*self._task, self._fill(self._prompts.briefing)]
         self._heard, self._stalls, self._is_working = {}, 0, True
 
-    async def _judge_progress(self, ctx: HostContext) -> ProgressLedger:
+    async def _judge_progress(self, ctx: CoordinatorContext) -> ProgressLedger:
         written = (
             await self._consult(self._prompts.progress, output_type=self._progress_type)
         ).value
@@ -112,7 +112,7 @@ class Orchestrator(Host):
         await _announce(MagenticProgressEvent(progress, self._rounds), ctx)
         return progress
 
-    async def _answer(self, reason: EndReason, ctx: HostContext) -> None:
+    async def _answer(self, reason: EndReason, ctx: CoordinatorContext) -> None:
         answer = (await self._consult(self._prompts.final_answer)).messages[-1:]
         self._task += answer
         self._conversation, self._answered = list(self._task), len(self._task)
@@ -136,7 +136,7 @@ class Orchestrator(Host):
         return ChatMessage("user", text)
 
 
-async def _announce(event: MagenticOrchestratorEvent, ctx: HostContext) -> None:
+async def _announce(event: MagenticOrchestratorEvent, ctx: CoordinatorContext) -> None:
     """Once, though the handler runs again after each review."""
 
     async def add(shown: MagenticOrchestratorEvent) -> None:

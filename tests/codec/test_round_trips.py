@@ -18,7 +18,7 @@ from agentflow import ChatMessage, FileContent, SerializationError, ToolCall
 from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import BUILT_IN, TypeNames
-from agentflow.codec.shelf import Shelf
+from agentflow.codec.value_pool import ValuePool
 from agentflow.stores.entries import dump_json
 
 
@@ -88,11 +88,11 @@ values = st.recursive(
 
 
 def round_trip(*sequence):
-    shelf = Shelf()
-    nodes = [Encoder(shelf, NAMES).encode(value) for value in sequence]
-    text = dump_json([nodes, shelf.unsaved]).encode()
+    pool = ValuePool()
+    nodes = [Encoder(pool, NAMES).encode(value) for value in sequence]
+    text = dump_json([nodes, pool.unsaved]).encode()
     nodes, stored = json.loads(text, parse_constant=pytest.fail)
-    return [decode(node, Shelf(stored), NAMES, "it") for node in nodes]
+    return [decode(node, ValuePool(stored), NAMES, "it") for node in nodes]
 
 
 def exactly(value):

@@ -14,7 +14,7 @@ from agentflow import (
 )
 from agentflow.codec.names import classes_in
 from agentflow.messages.requests import PortAnswer
-from agentflow.runtime.remote.fitness import fingerprint
+from agentflow.runtime.remote.compatibility import fingerprint
 from agentflow.stores import MemoryStore
 from orchestrations import ConcurrentBuilder
 from orchestrations.recipes.translate import translate

@@ -7,7 +7,7 @@ import tarfile
 import psycopg
 import pytest
 
-from agentflow.runtime.remote.fitness import fingerprint
+from agentflow.runtime.remote.compatibility import fingerprint
 from agentflow.stores import FileStore, MemoryStore, PostgresStore, SQLiteStore
 from agentflow.temporal import TemporalEngine
 from agentflow.testing import ReplayClient

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import anyio
+from agentflow.runtime.remote.fitness import fingerprint
 
 from agentflow import ToolCall
-from agentflow.runtime.remote.fitness import fingerprint
 from agentflow.stores import FileStore, MemoryStore, PostgresStore, SQLiteStore
 from agentflow.temporal import TemporalEngine
 from agentflow.testing import RecordingClient, ScriptedClient

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from agentflow import Embedder, ToolCall, WorkflowBuildError, tool
-from agentflow.runtime.remote.fitness import fingerprint
+from agentflow.runtime.remote.compatibility import fingerprint
 from agentflow.testing import assert_resumes_from_every_checkpoint
 from orchestrations import HandoffBuilder, HandoffEvent
 from orchestrations.recipes.triage import triage

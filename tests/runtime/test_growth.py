@@ -14,8 +14,8 @@ from agentflow import (
     WorkflowBuilder,
     WorkflowContext,
     executor,
-    scopes,
 )
+from agentflow.execution import scopes
 from tests.kit import chain, relay
 
 

@@ -32,9 +32,9 @@ from agentflow import (
     handler,
     state_field,
 )
-from agentflow.runtime.remote import host
+from agentflow.runtime.remote import worker as remote_worker
 from agentflow.stores import MemoryStore, shared_log
-from agentflow.temporal import driving
+from agentflow.temporal import workflow as temporal_workflow
 from agentflow.testing import ScriptedClient
 from tests.cli.conftest import Command
 from tests.flows import CounterWithHooks, Signal, counting, guessing_game, only_request
@@ -99,7 +99,7 @@ class Talker(Executor):
 
 
 async def test_a_long_run_continues_as_new_and_stores_each_byte_once(working, shared, monkeypatch):
-    monkeypatch.setattr(driving, "_LONGEST_HISTORY", 100)
+    monkeypatch.setattr(temporal_workflow, "_LONGEST_HISTORY", 100)
     workflow = WorkflowBuilder(Talker("talker")).add_edge("talker", "talker").build()
     run = await workflow.run(50, engine=(engine := await working(workflow)))
     assert run.text == "50 messages"
@@ -224,7 +224,7 @@ async def test_a_nodes_own_events_arrive_whole_and_end_nothing(working):
 
 
 async def test_a_worker_closes_a_client_that_a_node_made(working, monkeypatch):
-    monkeypatch.setattr(host, "_LINGER", 0)
+    monkeypatch.setattr(remote_worker, "_LINGER", 0)
     closed = anyio.Event()
 
     class Closing(ScriptedClient):

@@ -11,7 +11,7 @@ from typing import Any
 
 from agentflow import errors
 from agentflow.codec.names import TypeNames
-from agentflow.codec.shelf import Json
+from agentflow.codec.value_pool import Json
 from agentflow.support.secrets import without_secrets
 from agentflow.support.stored_names import stored_name
 

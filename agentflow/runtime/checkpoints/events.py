@@ -7,7 +7,7 @@ from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.event_json import attributes_of
 from agentflow.codec.records import rebuild, take_apart
-from agentflow.codec.shelf import Json, Shelf
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.events import RequestInfoEvent, WorkflowEvent, WorkflowWarningEvent
 from agentflow.graph.plan import Plan
@@ -20,10 +20,10 @@ from agentflow.support.stored_names import stored_name
 
 
 class EventCodec:
-    def __init__(self, plan: Plan, shelf: Shelf) -> None:
+    def __init__(self, plan: Plan, pool: ValuePool) -> None:
         self._names = plan.names().including(WorkflowEvent)
-        self._shelf = shelf
-        self._encoder = Encoder(shelf, self._names)
+        self._pool = pool
+        self._encoder = Encoder(pool, self._names)
 
     def pack(self, event: WorkflowEvent) -> Json:
         if isinstance(event, RequestInfoEvent):  # the run's state has the rest
@@ -63,7 +63,7 @@ class EventCodec:
     def _unpack_field(self, node: Json) -> object:
         if isinstance(node, dict) and "$error" in node:
             return unpack_error(node["$error"], self._names)
-        return decode(node, self._shelf, self._names, "its data")
+        return decode(node, self._pool, self._names, "its data")
 
 
 def _is_record(cls: type) -> bool:

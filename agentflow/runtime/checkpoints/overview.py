@@ -12,20 +12,20 @@ from agentflow.stores.history import History
 
 def overview(history: History, last_outputs: int | None = None) -> dict[str, Any]:
     """Plain JSON. Values are in their stored form, with references filled in."""
-    summary, slots, shelf = history.summary, history.latest, history.shelf
+    summary, slots, pool = history.summary, history.latest, history.pool
     try:
         requests = [
             {
                 "id": request_id(slots[LINEAGE], node["node"], node["step"], node["key"]),
                 "port_id": node["asker"],
-                "data": shelf.expand(node["data"]),
+                "data": pool.expand(node["data"]),
             }
             for name, node in slots.items()
             if name.startswith("request:")
         ]
         stored = history.outputs(slots)
         first = 0 if last_outputs is None else max(len(stored) - last_outputs, 0)
-        outputs, usage, limits = shelf.expand(stored[first:]), slots["usage"], slots["limits"]
+        outputs, usage, limits = pool.expand(stored[first:]), slots["usage"], slots["limits"]
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(summary.id, f"a slot can't be read ({describe_error(error)})") from error
     return {
@@ -47,10 +47,10 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
 
 def at_checkpoint(history: History, checkpoint: Checkpoint) -> dict[str, Any]:
     """The mail for the next step, and all state."""
-    slots, shelf = history.slots(checkpoint), history.shelf
-    mail = shelf.expand(slots.get("mail", []))
+    slots, pool = history.slots(checkpoint), history.pool
+    mail = pool.expand(slots.get("mail", []))
     state = {
-        " ".join(map(unquote, name.split(":")[1:])): shelf.expand(node)
+        " ".join(map(unquote, name.split(":")[1:])): pool.expand(node)
         for name, node in slots.items()
         if name.startswith(("field:", "state:"))
     }

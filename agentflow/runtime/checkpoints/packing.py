@@ -8,7 +8,7 @@ from agentflow.codec.annotations import write_annotation
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import TypeNames
 from agentflow.codec.sealed import Sealed, StillSealed
-from agentflow.codec.shelf import LONG_LIST, Json, Shelf
+from agentflow.codec.value_pool import LONG_LIST, Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.limits import Budget
 from agentflow.runtime.state import Batch, Effects, Envelope, Parking, Request, RunState
@@ -151,10 +151,10 @@ class Packer:
 
 
 class JsonPacker(Packer):
-    def __init__(self, names: Callable[[], TypeNames], shelf: Shelf) -> None:
+    def __init__(self, names: Callable[[], TypeNames], pool: ValuePool) -> None:
         super().__init__(names)
-        self._shelf = shelf
-        self._encoder = Encoder(shelf, names())
+        self._pool = pool
+        self._encoder = Encoder(pool, names())
 
     def value(self, value: object) -> Json:
         return self._encoder.encode(value)
@@ -162,4 +162,4 @@ class JsonPacker(Packer):
     def items(self, items: Sequence[T], write: Callable[[T], Json]) -> Json:
         if len(items) < LONG_LIST:
             return super().items(items, write)
-        return self._shelf.keep_list(items, write, Packer)
+        return self._pool.keep_list(items, write, Packer)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from agentflow.codec.annotations import read_annotation
 from agentflow.codec.decoder import decode
 from agentflow.codec.sealed import Sealed
-from agentflow.codec.shelf import Json, Shelf
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import RunStateError
 from agentflow.events import WorkflowOutputEvent
 from agentflow.graph.executor import state_fields
@@ -43,11 +43,11 @@ def read_budget(slots: Mapping[str, Json]) -> Budget:
 
 
 class Unpacker:
-    """Reads what a `Packer` wrote, or given their shelf, what a `JsonPacker` did."""
+    """Reads what a `Packer` wrote, or given their pool, what a `JsonPacker` did."""
 
-    def __init__(self, plan: Plan, shelf: Shelf | None = None) -> None:
+    def __init__(self, plan: Plan, pool: ValuePool | None = None) -> None:
         self._plan = plan
-        self._shelf = shelf
+        self._pool = pool
         self._join_by_ends = {
             (source, join.target): index
             for index, join in enumerate(plan.topology.joins)
@@ -104,15 +104,15 @@ class Unpacker:
                 state.journals.setdefault(node_id, {})[key] = record
 
     def _value(self, node: Json, what: str) -> Any:
-        return node if self._shelf is None else decode(node, self._shelf, self._plan.names(), what)
+        return node if self._pool is None else decode(node, self._pool, self._plan.names(), what)
 
     def _keyed(self, node: Json) -> Any:
         value = self._value(node, "keyed state")
         return value.value if type(value) is Sealed else value
 
     def _items(self, node: Json) -> list[Json]:
-        is_shelved = self._shelf is not None and isinstance(node, dict)
-        return list(self._shelf.look_up(node["$ref"]) if self._shelf and is_shelved else node)
+        is_pooled = self._pool is not None and isinstance(node, dict)
+        return list(self._pool.look_up(node["$ref"]) if self._pool and is_pooled else node)
 
     def _mail(self, node: Json) -> Mail:
         return [

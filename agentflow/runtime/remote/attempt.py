@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 import anyio
 import anyio.lowlevel
 
-from agentflow.codec.shelf import Json
+from agentflow.codec.value_pool import Json
 from agentflow.errors import RunError, StoreError
 from agentflow.events import AgentResponseUpdateEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
 from agentflow.runtime.checkpoints.errors import pack_error
 from agentflow.runtime.checkpoints.events import EventCodec
 from agentflow.runtime.checkpoints.packing import JsonPacker, slot
-from agentflow.runtime.remote.draft import ATTEMPT, FAILED, discards
 from agentflow.runtime.remote.spending import Expense, SharedBudget, after_spending
+from agentflow.runtime.remote.transaction import ATTEMPT, FAILED, discards
 from agentflow.runtime.state import Effects
 from agentflow.stores.entries import Change, Entry, Slots
 from agentflow.stores.shared_log import SharedLog
@@ -50,14 +50,14 @@ class Attempt:
         self, log: SharedLog, plan: Plan, assignment: Assignment, expenses: list[Expense]
     ) -> None:
         self.work = anyio.CancelScope()
-        self.shelf = log.history.shelf.sibling()
+        self.pool = log.history.pool.sibling()
         self.budget = SharedBudget(log.history, expenses, self._charge)
         self._expenses = expenses
         self._log = log
         self._plan = plan
         self._assignment = assignment
-        self._packer = JsonPacker(plan.names, self.shelf)
-        self._codec = EventCodec(plan, self.shelf)
+        self._packer = JsonPacker(plan.names, self.pool)
+        self._codec = EventCodec(plan, self.pool)
         self._batch = _Batch()
         self._updates: list[AgentResponseUpdateEvent] = []  # of one message, to be joined
         self._has_events = Signal()
@@ -118,7 +118,7 @@ class Attempt:
                     raise self._failure
                 self._join_updates()
                 batch, self._batch = self._batch, _Batch()
-                batch.values, self.shelf.unsaved = self.shelf.unsaved, {}
+                batch.values, self.pool.unsaved = self.pool.unsaved, {}
                 batch.expenses, self._expenses[:] = self._expenses[:], []
                 if batch != _Batch():
                     await self._write(batch)

@@ -27,9 +27,9 @@ class Step:
 
 
 class Dispatcher(ABC):
-    """For a ticket, it calls `Host.advance`, then `Host.activate` for each node, and so on.
+    """For a ticket, it calls `Worker.advance`, then `Worker.activate` for each node, and so on.
 
-    It picks only hosts whose graph has the ticket's fingerprint. It reports its own failures
+    It picks only workers whose graph has the ticket's fingerprint. It reports its own failures
     as `EngineError`.
     """
 

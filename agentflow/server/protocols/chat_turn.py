@@ -13,8 +13,8 @@ from agentflow.runtime.answer_text import answer_from_text
 from agentflow.runtime.arrivals import input_from_messages, open_request
 from agentflow.runtime.run import StreamingRun
 from agentflow.server.protocols.bodies import Completion, WireMessage
+from agentflow.server.protocols.bookmarks import Bookmark, Bookmarks, Position
 from agentflow.server.protocols.chat_replies import Json, Replier
-from agentflow.server.protocols.conversations import Bookmark, Bookmarks, Place
 from agentflow.server.protocols.problems import RefusalError
 from agentflow.server.service.live_run import LiveRun
 from agentflow.server.service.supervisor import Supervisor
@@ -38,7 +38,7 @@ class ChatTurn:
             raise InvalidInputError(
                 "The messages must end with a user's message or a tool's result."
             )
-        self._place: Place | None = None
+        self._position: Position | None = None
         self._live: LiveRun | None = None
         self._replier: Replier | None = None  # once the run has the input
         self._checkpoint: int | None = None
@@ -68,22 +68,22 @@ class ChatTurn:
             await self._live.wait_until_over()
             if self._replier is not None:
                 return await self._begin(self._live.run.id)
-        place = self._place = await self._bookmarks.find(self._heard) if self._heard else None
+        position = self._position = await self._bookmarks.find(self._heard) if self._heard else None
         if self._answers:  # never to a fork, or it would be acted on twice
-            if place is None:
+            if position is None:
                 raise InvalidInputError(
                     "No run made these tool calls. Send the conversation back unchanged."
                 )
-            return await self._begin(place.run_id)
-        if place and place.is_latest:
+            return await self._begin(position.run_id)
+        if position and position.is_latest:
             with suppress(RunBusyError):
-                return await self._begin(place.run_id)
+                return await self._begin(position.run_id)
         run_id = f"chat-{new_id()}"
-        if place and place.checkpoint:  # as when a user has edited a message
+        if position and position.checkpoint:  # as when a user has edited a message
             with self._supervisor.taking_room():  # so that a refusal leaves no copy behind
-                await self._supervisor.store.fork(place.checkpoint, run_id=run_id)
+                await self._supervisor.store.fork(position.checkpoint, run_id=run_id)
             return await self._begin(run_id)
-        self._place = None
+        self._position = None
         return await self._begin(run_id, is_new=True)
 
     async def _begin(self, run_id: str, is_new: bool = False) -> LiveRun:
@@ -96,10 +96,10 @@ class ChatTurn:
     async def _give(self, run: StreamingRun) -> None:
         if self._replier is not None:
             return
-        point = self._place and self._place.checkpoint
+        point = self._position and self._position.checkpoint
         if point and not self._answers and run._engine.state.step != point.step + 1:
             raise RunBusyError(f"Run {run.id!r} has gone on.")
-        said = _as_messages(self._new if self._place else self._messages)
+        said = _as_messages(self._new if self._position else self._messages)
         if not (said or self._answers):
             raise InvalidInputError("The user's message is empty.")
         message = input_from_messages(self._workflow._plan.start, said) if said else None
@@ -124,7 +124,7 @@ class ChatTurn:
         return [*self._heard, *(message for message in self._new if message.role == "tool")]
 
     def _bookmark(self, run_id: str, checkpoint: int) -> Bookmark:
-        return Bookmark(run_id, checkpoint, self._place.origin if self._place else run_id)
+        return Bookmark(run_id, checkpoint, self._position.origin if self._position else run_id)
 
     def _hear(self, event: WorkflowEvent) -> None:
         if isinstance(event, AgentResponseUpdateEvent):

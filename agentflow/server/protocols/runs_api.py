@@ -18,7 +18,7 @@ from agentflow.errors import (
     RunStateError,
     SerializationError,
 )
-from agentflow.graph.sketch import sketch
+from agentflow.graph.diagram_model import diagram_of
 from agentflow.messages.texts import jsonable
 from agentflow.runtime.answer_text import answer_from_text
 from agentflow.runtime.arrivals import input_from_json, input_from_text, open_request
@@ -49,7 +49,7 @@ class RunsApi:
             {
                 "name": name,
                 "takes": str(w._plan.start.handlers.takes),
-                "graph": asdict(sketch(w._graph, True)),
+                "graph": asdict(diagram_of(w._graph, True)),
             }
             for name, w in self._supervisor.workflows.items()
         ]

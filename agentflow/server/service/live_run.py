@@ -43,7 +43,7 @@ class LiveRun:
         while not self.is_over:
             await self.changed.wait()
 
-    async def attend(
+    async def drive(
         self, act: Act, limits: Limits | None, room: AbstractContextManager[None]
     ) -> None:
         try:

@@ -100,7 +100,7 @@ class Supervisor:
             raise self.store._already_exists(run_id) if is_new else self.store._busy(run_id)
         live = self._live[run_id] = LiveRun(self.open(workflow, run_id, is_new=is_new), listener)
         self._stuck.pop(run_id, None)
-        self._spawn(self._attend(live, act))
+        self._spawn(self._drive(live, act))
         return live
 
     async def act(self, workflow: Workflow, run_id: str, act: Act, *, is_new: bool = False) -> None:
@@ -151,9 +151,9 @@ class Supervisor:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _attend(self, live: LiveRun, act: Act) -> None:
+    async def _drive(self, live: LiveRun, act: Act) -> None:
         try:
-            await live.attend(act, self._limits, self.taking_room())
+            await live.drive(act, self._limits, self.taking_room())
         finally:
             del self._live[live.run.id]
             self._tell_readers(live.run.id)

@@ -21,7 +21,7 @@ class Bookmark(NamedTuple):
     origin: str  # the run in which the conversation began, which its forks share
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a conversation left its run."""
 
     checkpoint: Checkpoint | None  # unless it was pruned
@@ -44,7 +44,7 @@ class Bookmarks:
         ]
         return digest(*self._owner, said)
 
-    async def find(self, messages: Sequence[WireMessage]) -> Place | None:
+    async def find(self, messages: Sequence[WireMessage]) -> Position | None:
         _, mark = await self._read(messages)
         if mark is not None:
             with suppress(RunNotFoundError):
@@ -52,7 +52,7 @@ class Bookmarks:
                 point = next((p for p in history.checkpoints if p.id == mark.checkpoint), None)
                 is_last = mark.checkpoint == history.checkpoints_made - 1
                 is_latest = is_last and history.summary.status in (*AT_REST, RunStatus.HALTED)
-                return Place(point, mark.run_id, mark.origin, is_latest)
+                return Position(point, mark.run_id, mark.origin, is_latest)
         return None
 
     async def leave(self, messages: Sequence[WireMessage], mark: Bookmark) -> None:

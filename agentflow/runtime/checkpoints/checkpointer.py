@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
 
-from agentflow.codec.shelf import Shelf
+from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import InvalidInputError, RunStateError, describe_error
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
@@ -34,7 +34,7 @@ from agentflow.support.writes import ABSENT
 _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
 
 
-class Keeper:
+class Checkpointer:
     def __init__(
         self, store: Store, run_id: str, plan: Plan, state: RunState, budget: Budget, is_new: bool
     ) -> None:
@@ -43,13 +43,13 @@ class Keeper:
         plan.names().refuse_clashes()
         self.state = state
         self.log: EventLog | None = None
-        self.lent: History | None = None  # what was last loaded, if workers have the run
+        self.remote_history: History | None = None  # what was last loaded, if workers have the run
         self.store = store
         self._run_id = run_id
         self._plan = plan
         self._budget = budget
         self.writer = Writer(store, run_id, plan.name, is_new=is_new)
-        self._packer = JsonPacker(plan.names, self.writer.shelf)
+        self._packer = JsonPacker(plan.names, self.writer.pool)
         self._flow_has_changed = True
         self._staged_budget: dict[str, object] = {}
 
@@ -93,7 +93,7 @@ class Keeper:
 
     def check(self, value: object, what: str) -> None:
         with naming(what):
-            JsonPacker(self._plan.names, Shelf()).value(value)
+            JsonPacker(self._plan.names, ValuePool()).value(value)
 
     def note_flow(self) -> None:
         """Mail, requests or the clock changed. Most steps never need that written on its own."""
@@ -164,7 +164,7 @@ class Keeper:
                 EventCodec,
             )  # most programs never need it
 
-            codec = EventCodec(self._plan, history.shelf.sibling())
+            codec = EventCodec(self._plan, history.pool.sibling())
             for node in unwatched:
                 if (event := codec.for_caller(node, self.state)) is not None:
                     log.add(event)
@@ -210,16 +210,18 @@ class Keeper:
         self._adopt(history, history.latest)
         budget, status = self._budget, history.summary.status
         budget.usage, budget.limits, budget.by_agent = stored.usage, stored.limits, stored.by_agent
-        self.lent = history if history.driver else None
-        is_interrupted = status is RunStatus.RUNNING and not self.lent  # its last owner died
+        self.remote_history = history if history.driver else None
+        is_interrupted = (
+            status is RunStatus.RUNNING and not self.remote_history
+        )  # its last owner died
         self.state.status = self.state.status_if_interrupted if is_interrupted else status
 
     def _adopt(self, history: History, slots: Slots) -> None:
-        shelf = history.shelf.sibling()
+        pool = history.pool.sibling()
         with self._reading():
-            self.state = Unpacker(self._plan, shelf).state(slots)
-        self.writer.start_from(history, shelf)
-        self._packer, self._staged_budget = JsonPacker(self._plan.names, shelf), {}
+            self.state = Unpacker(self._plan, pool).state(slots)
+        self.writer.start_from(history, pool)
+        self._packer, self._staged_budget = JsonPacker(self._plan.names, pool), {}
         self._flow_has_changed = False
 
     @contextmanager

@@ -33,24 +33,24 @@ class Arrow:
 
 
 @dataclass(slots=True)
-class Sketch:
+class Diagram:
     key: str
     label: str
     boxes: list[Box] = field(default_factory=list)
     arrows: list[Arrow] = field(default_factory=list)
-    children: list[Sketch] = field(default_factory=list)
+    children: list[Diagram] = field(default_factory=list)
     entry: str = ""  # the key of the box that gets its input
 
 
-def sketch(graph: Graph, expand: bool, prefix: str = "", path: str = "") -> Sketch:
-    drawn = Sketch(f"{prefix}all", one_line(graph.name))
+def diagram_of(graph: Graph, expand: bool, prefix: str = "", path: str = "") -> Diagram:
+    drawn = Diagram(f"{prefix}all", one_line(graph.name))
     keys = {node_id: f"{prefix}n{rank}" for rank, node_id in enumerate(graph.nodes)}
     entries = dict(keys)
     for node in graph.nodes.values():
         key, label = keys[node.id], _node_label(graph, node)
         shown = node.executor.body if isinstance(node.executor, MapNode) else node
         if expand and isinstance(shown.executor, Subworkflow):
-            child = sketch(shown.executor.graph, expand, f"{key}_", f"{path}{node.id}/")
+            child = diagram_of(shown.executor.graph, expand, f"{key}_", f"{path}{node.id}/")
             _add_exit(child, shown.executor.graph, key)
             child.label, entries[node.id] = label, child.entry
             drawn.children.append(child)
@@ -69,7 +69,7 @@ def sketch(graph: Graph, expand: bool, prefix: str = "", path: str = "") -> Sket
     return drawn
 
 
-def _add_exit(child: Sketch, graph: Graph, key: str) -> None:
+def _add_exit(child: Diagram, graph: Graph, key: str) -> None:
     child.boxes.append(Box(key, "output", "exit"))
     for rank, node in enumerate(graph.nodes.values()):
         is_last = not node.groups or bool(node.yields.options) or _returns_past_edges(node, graph)

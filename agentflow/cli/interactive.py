@@ -32,7 +32,7 @@ def run_and_exit(main: Callable[[], Awaitable[None]]) -> NoReturn:
     raise typer.Exit
 
 
-async def attend(run: StreamingRun, display: Display, invocation: Invocation) -> None:
+async def run_interactively(run: StreamingRun, display: Display, invocation: Invocation) -> None:
     await display.show(run)
     while run.status is RunStatus.PENDING_REQUESTS and sys.stdin.isatty():
         if not await ask_at_console(run, run.pending_requests[0]):

@@ -24,8 +24,8 @@ from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.remote import stepping
 from agentflow.runtime.remote.attempt import Assignment, Attempt
 from agentflow.runtime.remote.dispatcher import Step, Ticket
-from agentflow.runtime.remote.draft import change
 from agentflow.runtime.remote.spending import Expense
+from agentflow.runtime.remote.transaction import change
 from agentflow.runtime.state import Effects, RunState
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
@@ -42,7 +42,7 @@ class SupersededError(Exception):
 
 
 @dataclass(slots=True)
-class _Guest:
+class CachedRun:
     """What is worth keeping of a run from one task to the next."""
 
     log: SharedLog
@@ -52,28 +52,28 @@ class _Guest:
     expenses: list[Expense] = field(default_factory=list)
 
 
-class Host:
+class Worker:
     """Clients stay open a little after a node has used them, by a task in `tasks`."""
 
     def __init__(self, plan: Plan, store: Store, tasks: TaskGroup) -> None:
         self._plan = plan
         self._store = store
         self._tasks = tasks
-        self._guests: dict[str, _Guest] = {}  # by driver, the longest unseen first
+        self._cache: dict[str, CachedRun] = {}  # by driver, the longest unseen first
         self._turns = {id(node.executor): anyio.Lock() for node in plan.exclusive_nodes}
 
     async def advance(self, ticket: Ticket) -> Step | None:
-        guest = await self._guest(ticket)
-        step = await change(guest.log, self._plan, partial(stepping.advance, ticket.driver_id))
+        cached = await self._cached_run(ticket)
+        step = await change(cached.log, self._plan, partial(stepping.advance, ticket.driver_id))
         if step is None:
-            self._guests.pop(ticket.driver_id, None)
+            self._cache.pop(ticket.driver_id, None)
         return step
 
     async def activate(self, ticket: Ticket, step: int, node_id: str, number: int) -> None:
         """Leaves the node's effects or its failure in the store. `number` counts the attempts."""
-        guest = await self._guest(ticket)
+        cached = await self._cached_run(ticket)
         assignment = Assignment(ticket.driver_id, step, node_id, number)
-        attempt = Attempt(guest.log, self._plan, assignment, guest.expenses)
+        attempt = Attempt(cached.log, self._plan, assignment, cached.expenses)
         await attempt.begin()
         if attempt.is_wanted:
             try:
@@ -81,30 +81,30 @@ class Host:
                     tasks.start_soon(attempt.keep_flushing)
                     tasks.start_soon(attempt.keep_watch)
                     with attempt.work:
-                        await self._work(ticket, guest, self._plan.nodes[node_id], attempt)
+                        await self._work(ticket, cached, self._plan.nodes[node_id], attempt)
             finally:
                 await attempt.flush()
         if attempt.is_superseded:
             raise SupersededError
 
-    async def _guest(self, ticket: Ticket) -> _Guest:
-        guests, id = self._guests, ticket.driver_id
-        if id not in guests:
+    async def _cached_run(self, ticket: Ticket) -> CachedRun:
+        cache, id = self._cache, ticket.driver_id
+        if id not in cache:
             try:
-                guests.setdefault(id, _Guest(await SharedLog.open(self._store, ticket.run_id)))
+                cache.setdefault(id, CachedRun(await SharedLog.open(self._store, ticket.run_id)))
             except RunNotFoundError as error:
                 raise EngineError(f"{error} Give the workers the caller's store.") from None
-        guest = guests[id] = guests.pop(id)
-        guest.last_seen = monotonic()
-        while guests[oldest := next(iter(guests))].last_seen < guest.last_seen - _MEMORY:
-            del guests[oldest]
-        return guest
+        cached = cache[id] = cache.pop(id)
+        cached.last_seen = monotonic()
+        while cache[oldest := next(iter(cache))].last_seen < cached.last_seen - _MEMORY:
+            del cache[oldest]
+        return cached
 
-    async def _work(self, ticket: Ticket, guest: _Guest, node: Node, attempt: Attempt) -> None:
-        plan, history = self._plan, guest.log.history
-        if guest.state is None or guest.state.step != history.summary.steps:
-            guest.state = Unpacker(plan, history.shelf.sibling()).state(history.latest)
-        state, records = guest.state, Unpacker(plan, attempt.shelf).records(history.latest, node.id)
+    async def _work(self, ticket: Ticket, cached: CachedRun, node: Node, attempt: Attempt) -> None:
+        plan, history = self._plan, cached.log.history
+        if cached.state is None or cached.state.step != history.summary.steps:
+            cached.state = Unpacker(plan, history.pool.sibling()).state(history.latest)
+        state, records = cached.state, Unpacker(plan, attempt.pool).records(history.latest, node.id)
         scope = RunScope(ticket.run_id, attempt.budget, plan.names, is_saved=True)
         scope.history, scope.log = deque(maxlen=0), attempt.add_event
         scope.open_journal = lambda opener: Journal(
@@ -113,7 +113,7 @@ class Host:
         scope.begin()
         try:
             with scope.tracer.continuing(ticket.trace), scope.tracer.span("node", node.id):
-                attempt.note_finished(await self._run(guest, node, state, scope))
+                attempt.note_finished(await self._run(cached, node, state, scope))
         except Exception as error:
             trace = printable(without_secrets("".join(traceback.format_exception(error))))
             logger.error("Node %r of run %r failed.\n%s", node.id, ticket.run_id, trace.rstrip())
@@ -122,13 +122,15 @@ class Host:
             if scope.connections:
                 self._tasks.start_soon(_release_soon, scope.connections)
 
-    async def _run(self, guest: _Guest, node: Node, state: RunState, scope: RunScope) -> Effects:
+    async def _run(
+        self, cached: CachedRun, node: Node, state: RunState, scope: RunScope
+    ) -> Effects:
         async with self._executor_of(node) as instances:
             # One that saves itself is restored each time, since another worker may have run it.
-            if node.id in guest.initialized and not node.saves_itself:
+            if node.id in cached.initialized and not node.saves_itself:
                 instances.conditions[node.id] = Condition.CURRENT
             effects = await Activation(node, instances, state, scope).run()
-        guest.initialized.add(node.id)
+        cached.initialized.add(node.id)
         return effects
 
     @asynccontextmanager

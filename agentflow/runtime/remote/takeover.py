@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from agentflow.errors import RunStateError
-from agentflow.runtime.remote.draft import ATTEMPT, FAILED
+from agentflow.runtime.remote.transaction import ATTEMPT, FAILED
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Change, Entry
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
 
 
-async def take_from_workers(store: Store, run_id: str) -> None:
+async def take_over_from_workers(store: Store, run_id: str) -> None:
     def build() -> Entry:
         history = log.history
         if history.driver is None:

@@ -1,8 +1,8 @@
 """A run's large values, each stored once under a digest and referred to from wherever it occurs.
 
-A list or text that extends one on the shelf is stored as only the extension. That is what keeps a
+A list or text that extends one on the pool is stored as only the extension. That is what keeps a
 conversation's checkpoints linear in its length. A list that changes elsewhere is cut into chunks at
-places that its items choose, so that most of the chunks are on the shelf already.
+places that its items choose, so that most of the chunks are on the pool already.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _MOST_RECENT = 64
 _USUAL_CHUNK, _LONGEST_CHUNK = 8, 32
 
 
-class Shelf:
+class ValuePool:
     def __init__(self, stored: Mapping[str, Json] | None = None) -> None:
         self.stored = {} if stored is None else stored
         self.unsaved: dict[str, Json] = {}
@@ -36,9 +36,9 @@ class Shelf:
     def __contains__(self, key: str) -> bool:
         return key in self._added or key in self.stored
 
-    def sibling(self) -> Shelf:
-        """A shelf for another writer, which needn't decode the stored messages again."""
-        sibling = Shelf(self.stored)
+    def sibling(self) -> ValuePool:
+        """A pool for another writer, which needn't decode the stored messages again."""
+        sibling = ValuePool(self.stored)
         sibling.messages, sibling._recent_texts = self.messages, self._recent_texts
         return sibling
 
@@ -77,8 +77,8 @@ class Shelf:
         _remember(self._recent_lists, (id(items[-1]), rules), (tuple(items), key))
         return {"$ref": key}
 
-    def adopt(self, node: Json, source: Shelf) -> None:
-        """Take from another shelf all that `node` refers to."""
+    def adopt(self, node: Json, source: ValuePool) -> None:
+        """Take from another pool all that `node` refers to."""
         if source.stored is not self.stored:
             for key in referred_to([node], source.stored):
                 self._add(key, source.stored[key])

@@ -1,4 +1,4 @@
-"""The caller's side: an engine that lends its run to workers, and relays what they do."""
+"""The caller's side: an engine that hands its run to workers, and relays what they do."""
 
 import anyio
 
@@ -11,15 +11,15 @@ from agentflow.events import (
 )
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
+from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.checkpoints.events import EventCodec
-from agentflow.runtime.checkpoints.keeper import Keeper
 from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.runtime.engine import BeforeStep, Change, Engine
 from agentflow.runtime.instances import Instances
+from agentflow.runtime.remote.compatibility import check_can_run_on_workers, fingerprint
 from agentflow.runtime.remote.dispatcher import ExternalEngine, Ticket
-from agentflow.runtime.remote.draft import ENDS_RUN, Draft, change
-from agentflow.runtime.remote.fitness import fingerprint, refuse_unfit_nodes
-from agentflow.runtime.remote.loan import Loan
+from agentflow.runtime.remote.remote_run import RemoteRun
+from agentflow.runtime.remote.transaction import ENDS_RUN, Transaction, change
 from agentflow.runtime.state import RunState
 from agentflow.status import AT_REST, RunStatus
 from agentflow.stores.history import History
@@ -37,61 +37,74 @@ def shared_store(external: ExternalEngine, store: Store | None) -> Store:
     return external.store
 
 
-class LendingEngine(Engine):
-    """While the run is lent, `state` is only a view of it, and the keeper writes nothing."""
+class RemoteEngine(Engine):
+    """While workers have the run, `state` is only a view of it, and nothing is saved from here."""
 
     can_lockstep = False
-    keeper: Keeper
+    checkpointer: Checkpointer
 
     def __init__(
-        self, plan: Plan, scope: RunScope, state: RunState, keeper: Keeper, external: ExternalEngine
+        self,
+        plan: Plan,
+        scope: RunScope,
+        state: RunState,
+        checkpointer: Checkpointer,
+        external: ExternalEngine,
     ) -> None:
-        refuse_unfit_nodes(plan)
-        super().__init__(plan, scope, state, keeper)
+        check_can_run_on_workers(plan)
+        super().__init__(plan, scope, state, checkpointer)
         self.instances = Instances((), is_saved=True)  # no executor runs here
         self._external = external
-        self._loan: Loan | None = None
+        self._remote: RemoteRun | None = None
         self._unsent: list[Change] = []
         self._has_unsent = Signal()
         self._failure: RunError | None = None
 
-    def take_up(self, lent: History | None) -> None:
+    def take_up(self, remote_history: History | None) -> None:
         self._turn = anyio.Lock(fast_acquire=True)
-        self._loan = self._loan_of(SharedLog(self._external.store, lent)) if lent else None
+        self._remote = (
+            self._remote_run(SharedLog(self._external.store, remote_history))
+            if remote_history
+            else None
+        )
         unsent, self._unsent = self._unsent, []  # left by a store that was out of reach
         for each in unsent:
             self.apply(each)
 
     def apply(self, change: Change) -> None:
         change(self)
-        if self._loan is not None:
+        if self._remote is not None:
             self._unsent.append(change)
             self._has_unsent.notify()
 
     async def save(self) -> None:
         async with self._turn:
-            if self._loan is None:
-                await self.keeper.save()
+            if self._remote is None:
+                await self.checkpointer.save()
             elif changes := self._unsent[:]:
                 with anyio.CancelScope(shield=True):
-                    await change(self._loan.log, self.plan, lambda draft: _apply(changes, draft))
+                    await change(
+                        self._remote.log,
+                        self.plan,
+                        lambda transaction: _apply(changes, transaction),
+                    )
                     del self._unsent[: len(changes)]
 
-    async def recall(self, is_patient: bool = True) -> None:
-        if (loan := self._loan) is None or self.outlives_caller:
+    async def take_over(self, is_patient: bool = True) -> None:
+        if (remote := self._remote) is None or self.outlives_caller:
             return
         with anyio.CancelScope(shield=True):
-            await loan.call_in(is_patient)
+            await remote.take_over(is_patient)
             async with self._turn:
-                self._refresh(loan)
-                self._loan, self._unsent = None, []
+                self._refresh(remote)
+                self._remote, self._unsent = None, []
         if not self.is_driving:
             self.state.status = self.state.status_if_interrupted
-        while loan.relayed < loan.log.history.last_number:
-            self._relay_next(loan)
+        while remote.relayed < remote.log.history.last_number:
+            self._relay_next(remote)
 
     async def _run_steps(self, before_step: BeforeStep) -> RunStatus:
-        if not (self._loan or self.state.has_work):
+        if not (self._remote or self.state.has_work):
             return self.come_to_rest()
         while True:
             status = await self._run_on_workers()
@@ -99,49 +112,49 @@ class LendingEngine(Engine):
                 return status
 
     async def _run_on_workers(self) -> RunStatus:
-        loan, self._failure = self._loan or await self._lend(), None
-        needs_driver = await loan.needs_driver(self.scope.warn)
+        remote, self._failure = self._remote or await self._open_remote_run(), None
+        needs_driver = await remote.needs_driver(self.scope.warn)
         try:
             if needs_driver:
-                await loan.hand_over()
+                await remote.hand_over()
             async with background_tasks() as tasks:
-                tasks.start_soon(loan.watch, self.scope.warn)
+                tasks.start_soon(remote.watch, self.scope.warn)
                 tasks.start_soon(self._keep_sending)
-                await self._follow(loan)
+                await self._follow(remote)
         except StoreError as error:
             error.add_note("Workers that can reach the store go on. Resume the run to follow them.")
             raise
         except BaseException as error:
-            await self._recall_or_warn(is_patient=not isinstance(error, EngineError))
+            await self._take_over_or_warn(is_patient=not isinstance(error, EngineError))
             if self._failure is not None:  # which came first, though the reader had yet to see it
                 raise self._failure from self._failure.__cause__
             raise
-        await self.recall()
+        await self.take_over()
         if self._failure is not None:
             raise self._failure
-        return loan.log.history.summary.status
+        return remote.log.history.summary.status
 
-    async def _lend(self) -> Loan:
+    async def _open_remote_run(self) -> RemoteRun:
         async with self._turn:
-            await self.keeper.save()
+            await self.checkpointer.save()
             log = await SharedLog.open(self._external.store, self.scope.id)
-            while self.keeper.writer.has_staged:  # by input that came meanwhile
-                await self.keeper.save()
+            while self.checkpointer.writer.has_staged:  # by input that came meanwhile
+                await self.checkpointer.save()
                 await log.catch_up()
-            self._loan = self._loan_of(log)
-        return self._loan
+            self._remote = self._remote_run(log)
+        return self._remote
 
-    def _loan_of(self, log: SharedLog) -> Loan:
+    def _remote_run(self, log: SharedLog) -> RemoteRun:
         graph = fingerprint(self.plan, self._external._version)
 
         def ticket_for(driver_id: str) -> Ticket:
             return Ticket(self.plan.name, graph, log.run_id, driver_id, self.scope.tracer.carrier())
 
-        return Loan(log, self.plan, self._external._dispatcher, ticket_for)
+        return RemoteRun(log, self.plan, self._external._dispatcher, ticket_for)
 
-    async def _recall_or_warn(self, is_patient: bool) -> None:
+    async def _take_over_or_warn(self, is_patient: bool) -> None:
         try:
-            await self.recall(is_patient)
+            await self.take_over(is_patient)
         except StoreError as error:
             self.scope.warn(f"The run's workers could not be told to stop. {error}")
 
@@ -151,25 +164,25 @@ class LendingEngine(Engine):
                 await self._has_unsent.wait()
             await self.save()
 
-    async def _follow(self, loan: Loan) -> None:
-        history = loan.log.history
-        while loan.is_out or loan.relayed < history.last_number:
-            await loan.log.wait_beyond(loan.relayed)
+    async def _follow(self, remote: RemoteRun) -> None:
+        history = remote.log.history
+        while remote.is_on_workers or remote.relayed < history.last_number:
+            await remote.log.wait_beyond(remote.relayed)
             async with self._turn:
                 seen = history.last_number
-                if history.driver and history.driver == loan.viewed:  # within one step
+                if history.driver and history.driver == remote.viewed:  # within one step
                     self._refresh_usage(history)
                 else:
-                    self._refresh(loan)
-            while loan.relayed < seen:
-                self._relay_next(loan)
+                    self._refresh(remote)
+            while remote.relayed < seen:
+                self._relay_next(remote)
                 if self.scope.should_pause:
                     await self.scope.pause()
 
-    def _refresh(self, loan: Loan) -> None:
-        status, loan.viewed = self.state.status, loan.log.history.driver
-        self.keeper.load(loan.log.history)
-        self.state, self.keeper.state.status = self.keeper.state, status
+    def _refresh(self, remote: RemoteRun) -> None:
+        status, remote.viewed = self.state.status, remote.log.history.driver
+        self.checkpointer.load(remote.log.history)
+        self.state, self.checkpointer.state.status = self.checkpointer.state, status
         for each in self._unsent:
             each(self)
 
@@ -177,15 +190,15 @@ class LendingEngine(Engine):
         stored, budget = read_budget(history.latest), self.scope.budget
         budget.usage, budget.by_agent = stored.usage, stored.by_agent
 
-    def _relay_next(self, loan: Loan) -> None:
-        loan.relayed += 1
-        nodes = loan.log.history.events.get(loan.relayed, ())
-        codec = EventCodec(self.plan, self.keeper.writer.shelf)
+    def _relay_next(self, remote: RemoteRun) -> None:
+        remote.relayed += 1
+        nodes = remote.log.history.events.get(remote.relayed, ())
+        codec = EventCodec(self.plan, self.checkpointer.writer.pool)
         for node in nodes:
             if (event := codec.for_caller(node, self.state)) is not None:
                 self._relay(event, ENDS_RUN in node)
-        if self.keeper.log is not None:
-            self.keeper.log.relayed = loan.relayed
+        if self.checkpointer.log is not None:
+            self.checkpointer.log.relayed = remote.relayed
 
     def _relay(self, event: WorkflowEvent, ends_run: bool) -> None:
         match event:
@@ -199,6 +212,6 @@ class LendingEngine(Engine):
                 self.scope.emit(event)
 
 
-def _apply(changes: list[Change], draft: Draft) -> None:
+def _apply(changes: list[Change], transaction: Transaction) -> None:
     for each in changes:
-        each(draft.engine)
+        each(transaction.engine)

@@ -8,7 +8,7 @@ import anyio
 from agentflow.errors import EngineError
 from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
-from agentflow.runtime.remote.draft import Draft, change
+from agentflow.runtime.remote.transaction import Transaction, change
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Driver
 from agentflow.stores.shared_log import SharedLog
@@ -18,7 +18,7 @@ from agentflow.support.tasks import background_tasks
 GRACE = 3  # seconds for workers to stop, and to say what they had spent
 
 
-class Loan:
+class RemoteRun:
     """`ticket_for` makes the ticket of a driver's id."""
 
     def __init__(
@@ -34,16 +34,16 @@ class Loan:
         self._plan = plan
         self._dispatcher = dispatcher
         self._ticket_for = ticket_for
-        self._was_out = self.is_out
-        self._is_dispatched = self.is_out
+        self._was_on_workers = self.is_on_workers
+        self._is_dispatched = self.is_on_workers
 
     @property
-    def is_out(self) -> bool:
+    def is_on_workers(self) -> bool:
         return self.log.history.driver is not None
 
     async def needs_driver(self, warn: Callable[[str], None]) -> bool:
         if (driver := self.log.history.driver) is None:
-            return not self._was_out
+            return not self._was_on_workers
         try:
             return driver.is_stopping or not await self._dispatcher.drives(self._ticket, warn)
         except EngineError as error:
@@ -53,11 +53,13 @@ class Loan:
             ) from None
 
     async def hand_over(self) -> None:
-        def edit(draft: Draft) -> bool:
-            if self._was_out and draft.driver is None:  # it has stopped since we looked
+        def edit(transaction: Transaction) -> bool:
+            if (
+                self._was_on_workers and transaction.driver is None
+            ):  # it has stopped since we looked
                 return False
-            draft.discard_unfinished_speech()
-            draft.hand_to(Driver(new_id()), RunStatus.RUNNING)
+            transaction.discard_unfinished_messages()
+            transaction.hand_to(Driver(new_id()), RunStatus.RUNNING)
             return True
 
         if await change(self.log, self._plan, edit):
@@ -66,28 +68,28 @@ class Loan:
 
     async def watch(self, warn: Callable[[str], None]) -> None:
         """Raises if the run is left with nobody to drive it."""
-        if not self.is_out:
+        if not self.is_on_workers:
             return
         ticket = self._ticket
         async with background_tasks() as tasks:
             tasks.start_soon(self._explain_silences, ticket, warn)
             await self._dispatcher.wait(ticket)
         await self.log.catch_up()
-        if self.is_out:
+        if self.is_on_workers:
             raise EngineError(
                 f"The workers left run {ticket.run_id!r} unfinished. Check that their store is "
                 f"{self.log.store!r}, then resume it."
             )
 
-    async def call_in(self, is_patient: bool) -> None:
+    async def take_over(self, is_patient: bool) -> None:
         """Stop the workers. Once this returns, none can write to the run."""
         await self.log.catch_up()
-        if not self.is_out:
+        if not self.is_on_workers:
             return
         ticket = self._ticket
         if is_patient and await change(self.log, self._plan, _ask_to_stop):
             with anyio.move_on_after(GRACE):
-                await self.log.wait_until(lambda: not self.is_out)
+                await self.log.wait_until(lambda: not self.is_on_workers)
         if await change(self.log, self._plan, _take_back) and self._is_dispatched:
             with anyio.move_on_after(1), suppress(EngineError):  # it would only find nothing to do
                 await self._dispatcher.abandon(ticket)
@@ -111,17 +113,17 @@ class Loan:
             told = holdup
 
 
-def _ask_to_stop(draft: Draft) -> bool:
+def _ask_to_stop(transaction: Transaction) -> bool:
     """Whether any worker may have something to stop."""
-    if draft.driver is None or draft.driver.step_entry is None:
+    if transaction.driver is None or transaction.driver.step_entry is None:
         return False
-    draft.driver = draft.driver._replace(is_stopping=True)
+    transaction.driver = transaction.driver._replace(is_stopping=True)
     return True
 
 
-def _take_back(draft: Draft) -> bool:
-    if draft.driver is None:
+def _take_back(transaction: Transaction) -> bool:
+    if transaction.driver is None:
         return False
-    draft.discard_unfinished_speech()
-    draft.hand_to(None, draft.engine.state.status_if_interrupted)
+    transaction.discard_unfinished_messages()
+    transaction.hand_to(None, transaction.engine.state.status_if_interrupted)
     return True

@@ -20,7 +20,9 @@ from agentflow import (
 from orchestrations.endings import EndReason, announce_end
 from orchestrations.participants import free_id
 
-HostContext: TypeAlias = WorkflowContext[list[ChatMessage] | ResetTranscript, list[ChatMessage]]
+CoordinatorContext: TypeAlias = WorkflowContext[
+    list[ChatMessage] | ResetTranscript, list[ChatMessage]
+]
 StopCondition: TypeAlias = Callable[[list[ChatMessage]], bool | Awaitable[bool]]
 
 _ASIDE = "aside-"
@@ -42,7 +44,7 @@ class Intake(ChatProtocolExecutor):
         return OrchestrationInput(messages)
 
 
-class Host(ChatProtocolExecutor):
+class Coordinator(ChatProtocolExecutor):
     """Keeps the conversation, and sends each speaker what it has not heard.
 
     Input that comes during a turn starts the next one.
@@ -59,11 +61,11 @@ class Host(ChatProtocolExecutor):
     _orchestration = ""
 
     @abstractmethod
-    async def _open_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
-        """The user's `messages` have been added. Go on with `_give_floor` or `_end_turn`."""
+    async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
+        """The user's `messages` have been added. Go on with `_give_turn` or `_end_turn`."""
 
     @abstractmethod
-    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: HostContext) -> None:
+    async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         """Add the reply to the conversation with `_note`, and go on likewise."""
 
     def _wire(self, orchestration: str, speakers: Sequence[Executor]) -> WorkflowBuilder:
@@ -76,7 +78,7 @@ class Host(ChatProtocolExecutor):
         return builder.with_output_from(self)
 
     @handler
-    async def _on_input(self, input: OrchestrationInput, ctx: HostContext) -> None:
+    async def _on_input(self, input: OrchestrationInput, ctx: CoordinatorContext) -> None:
         if self._awaited is not None and ctx.turn != self._turn:  # its reply will never come
             # What nobody answered is forgotten, or one refused message would fail every turn.
             self._replace_from(len(self._conversation) - self._unanswered, [])
@@ -85,7 +87,7 @@ class Host(ChatProtocolExecutor):
         if self._awaited is None:
             await self._take_queued(ctx)
 
-    async def take_turn(self, messages: list[ChatMessage], ctx: HostContext) -> None:
+    async def take_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         known = {message.id for message in self._conversation}
         heard = max((n + 1 for n, m in enumerate(messages) if m.id in known), default=0)
         earlier, reply = (
@@ -110,7 +112,7 @@ class Host(ChatProtocolExecutor):
         self._conversation[start:] = messages
         self._heard = {name: min(count, start) for name, count in self._heard.items()}
 
-    async def _give_floor(self, speaker: str, ctx: HostContext, aside: str = "") -> None:
+    async def _give_turn(self, speaker: str, ctx: CoordinatorContext, aside: str = "") -> None:
         """`aside` is for the speaker alone."""
         self._awaited, self._turn = speaker, ctx.turn
         unheard = self._conversation[self._heard.get(speaker, 0) :]
@@ -119,7 +121,7 @@ class Host(ChatProtocolExecutor):
         await ctx.send_message(unheard, speaker)
 
     async def _end_turn(
-        self, reason: EndReason, ctx: HostContext, output: list[ChatMessage] | None = None
+        self, reason: EndReason, ctx: CoordinatorContext, output: list[ChatMessage] | None = None
     ) -> None:
         self._unanswered = 0
         await announce_end(ctx, self._orchestration, reason)
@@ -127,7 +129,7 @@ class Host(ChatProtocolExecutor):
         if self._queued:
             await self._take_queued(ctx)
 
-    async def _take_queued(self, ctx: HostContext) -> None:
+    async def _take_queued(self, ctx: CoordinatorContext) -> None:
         known = {message.id for message in self._conversation}
         messages, self._queued = [m for m in self._queued if m.id not in known], []
         self._conversation += messages

@@ -8,7 +8,7 @@ from agentflow.support.channel import Channel
 from agentflow.support.ids import new_id
 
 
-class Speech:
+class TokenSink:
     """`reader` is that of `agent.stream`. `is_heard` says whether the run's caller listens too."""
 
     def __init__(

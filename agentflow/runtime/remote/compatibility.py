@@ -10,7 +10,7 @@ from agentflow.support.digests import digest
 from agentflow.support.stored_names import class_name
 
 
-def refuse_unfit_nodes(plan: Plan) -> None:
+def check_can_run_on_workers(plan: Plan) -> None:
     for node in plan.nodes.values():
         if node.saves_itself or isinstance(node.executor, Subworkflow):
             continue
