@@ -11,6 +11,7 @@ from agentflow.errors import ExecutorError, InvalidInputError, RunStateError
 from agentflow.runtime.arrivals import input_from_text
 from agentflow.runtime.run import StreamingRun
 from agentflow.status import RunStatus
+from agentflow.stores.log import RunLog
 from agentflow.workflow.workflow import Workflow
 
 
@@ -18,7 +19,7 @@ async def open_chat(
     workflow: Workflow, invocation: Invocation, run_id: str | None, limits: LimitOptions
 ) -> AbstractAsyncContextManager[StreamingRun]:
     store, engine = invocation.open(may_create=True)
-    if store is not None and run_id is not None and await store._has_run(run_id):
+    if store is not None and run_id is not None and await RunLog(store, run_id).last():
         stored = await workflow.get_run(run_id, store=store, engine=engine)
         return stored.resume_stream(limits=limits.over(stored.limits))
     return workflow.stream(store=store, run_id=run_id, limits=limits.over(), engine=engine)

@@ -14,6 +14,7 @@ from agentflow.messages.texts import jsonable
 from agentflow.runtime.checkpoints.overview import overview
 from agentflow.status import RunStatus
 from agentflow.stores.entries import dump_json
+from agentflow.stores.log import RunLog
 from agentflow.support.terminal import one_line
 
 app = typer.Typer(help="List, show, fork, prune, cancel and delete stored runs.")
@@ -41,7 +42,7 @@ def show(
     run_id: RunId, store: StoreName = DEFAULT_STORE, json: Json = False, verbose: Verbose = False
 ) -> None:
     """Show a run's status, usage, limits, checkpoints, open requests and outputs."""
-    run = overview(anyio.run(open_store(store)._history, run_id))
+    run = overview(anyio.run(RunLog(open_store(store), run_id).read_history))
     if json:
         print(json_module.dumps(run))
     else:

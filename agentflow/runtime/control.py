@@ -22,6 +22,7 @@ from agentflow.runtime.state import Envelope, Report, RunState
 from agentflow.status import Checkpoint, RunStatus, check_run_id
 from agentflow.stores.event_log import EventLog
 from agentflow.stores.history import History
+from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
 
@@ -53,9 +54,13 @@ class Control:
 
             store = remote.shared_store(external, store)
         run_id = new_id() if run_id is None else check_run_id(run_id)
+        if not isinstance(store, Store | None):
+            raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
         budget, state = Budget(Limits()), RunState(new_id())
         checkpointer = (
-            None if store is None else Checkpointer(store, run_id, plan, state, budget, is_new)
+            None
+            if store is None
+            else Checkpointer(RunLog(store, run_id), plan, state, budget, is_new)
         )
         scope = RunScope(run_id, budget, plan.names, is_saved=checkpointer is not None)
         self.engine = (
@@ -66,13 +71,13 @@ class Control:
         self.earlier_events: list[WorkflowEvent] = []
         self.log: EventLog | None = None
         if checkpointer and store is not None and (keeps_events or store.keep_events):
-            self.log = checkpointer.log = EventLog(store, run_id)
+            self.log = checkpointer.event_log = EventLog(store, run_id)
             scope.log = self.log.add
 
     async def look(self, history: History | None = None) -> None:
         """Read a stored run without owning it."""
         if checkpointer := self.engine.checkpointer:
-            checkpointer.load(history := history or await checkpointer.writer.read_back())
+            checkpointer.load(history := history or await checkpointer.log.read_history())
             self.take_over_state(checkpointer)
             checkpointer.state.status = history.summary.status  # its owner may well be alive
 

@@ -86,7 +86,7 @@ class Engine:
     def take_up(self, remote_history: History | None) -> None:
         """Told that we now own the stored run, and its history if workers are running it."""
         if remote_history is not None and self.checkpointer:
-            raise self.checkpointer.store._on_workers(self.scope.id)
+            raise self.checkpointer.log.on_workers()
 
     def apply(self, change: Change) -> None:
         """Make a change that comes from outside the run."""

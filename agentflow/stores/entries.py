@@ -69,11 +69,6 @@ class Entry:
         )
 
 
-def log_id(run_id: str) -> str:
-    """Where a run's events are kept. No run's own id holds a tab."""
-    return f"{run_id}\tevents"
-
-
 def dump_json(value: Json, indent: int | None = None) -> str:
     """Readable in any language. A lone surrogate, which UTF-8 can't hold, becomes its escape."""
     separators = (",", ": " if indent else ":")

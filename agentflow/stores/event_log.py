@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from time import time
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 
@@ -23,7 +22,8 @@ from agentflow.events import (
 from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.texts import as_text
 from agentflow.status import RunStatus
-from agentflow.stores.entries import FORMAT, damaged, dump_json, log_id
+from agentflow.stores.entries import FORMAT, damaged, dump_json
+from agentflow.stores.log import Backend, Log
 from agentflow.support.channel import Signal
 from agentflow.support.secrets import without_keys
 
@@ -31,16 +31,6 @@ Json = dict[str, Any]
 
 _BATCH_TIME = 0.04
 _LONGEST_PREVIEW = 500
-
-
-class Store(Protocol):
-    """What the log needs of one."""
-
-    async def read_entries(self, run_id: str, start: int = 0) -> list[tuple[int, str]]: ...
-    async def wait_for_entries(self, run_id: str, start: int) -> list[tuple[int, str]]: ...
-    async def last_entry(self, run_id: str) -> tuple[int, str] | None: ...
-    async def append_entry(self, run_id: str, number: int, text: str) -> bool: ...
-    def _reporting(self, verb: str) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,27 +53,23 @@ class Batch:
             raise damaged(run_id, f"its events can't be read ({describe_error(error)})") from error
 
 
-async def read_batches(store: Store, run_id: str, start: int = 0) -> list[Batch]:
-    with store._reporting("read"):
-        entries = await store.read_entries(log_id(run_id), start)
-    return [Batch.read(run_id, *entry) for entry in entries]
+def events_of(store: Backend, run_id: str) -> Log:
+    return Log(store, f"{run_id}\tevents")  # no run's own id holds a tab
 
 
-async def wait_for_batches(store: Store, run_id: str, start: int) -> None:
-    with store._reporting("read"):
-        await store.wait_for_entries(log_id(run_id), start)
+async def read_batches(store: Backend, run_id: str, start: int = 0) -> list[Batch]:
+    return [Batch.read(run_id, *entry) for entry in await events_of(store, run_id).read(start)]
 
 
-async def last_batch(store: Store, run_id: str) -> Batch | None:
-    with store._reporting("read"):
-        last = await store.last_entry(log_id(run_id))
+async def last_batch(store: Backend, run_id: str) -> Batch | None:
+    last = await events_of(store, run_id).last()
     return last and Batch.read(run_id, *last)
 
 
 class EventLog:
     """Written only by the run's owner. Ids count from 1."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
+    def __init__(self, store: Backend, run_id: str) -> None:
         self.is_owed = False
         self.relayed = 0
         self.on_write: Callable[[], object] = lambda: None
@@ -162,10 +148,9 @@ class EventLog:
                 event["update"]["text"] = "".join(event["update"]["text"])
         batch = {"format": FORMAT, "first": self._next_id, "owed": self.is_owed, "events": events}
         batch |= {"relayed": self.relayed} if self.relayed else {}
-        with self._store._reporting("write to"):
-            text = without_keys(dump_json(batch))
-            if not await self._store.append_entry(log_id(self._run_id), self._number, text):
-                raise StoreError(f"Something else wrote to the events of run {self._run_id!r}.")
+        text = without_keys(dump_json(batch))
+        if not await events_of(self._store, self._run_id).append(self._number, text):
+            raise StoreError(f"Something else wrote to the events of run {self._run_id!r}.")
         self._number, self._next_id = self._number + 1, self._next_id + len(events)
 
 

@@ -8,9 +8,9 @@ import anyio
 import tenacity
 
 from agentflow.errors import StoreError
-from agentflow.stores.entries import Entry, is_same_entry, read_entry
+from agentflow.stores.entries import Entry, read_entry
 from agentflow.stores.history import History
-from agentflow.stores.store import Store
+from agentflow.stores.log import Backend, Numbered, RunLog
 
 T = TypeVar("T")
 
@@ -18,29 +18,32 @@ PATIENCE = 15  # seconds for which a store may be out of reach, as in a restart
 _FRESH = 1  # seconds for which the run is taken to be the one that we last saw
 
 
-class SharedLog:
-    """`history` is as much of the log as this process has seen."""
+class SharedLog(RunLog):
+    """A run's log with several writers. `history` is as much of it as this process has seen."""
 
-    def __init__(self, store: Store, history: History) -> None:
-        self.store = store
+    def __init__(self, store: Backend, history: History) -> None:
+        super().__init__(store, history.summary.id)
         self.history = history
-        self.run_id = history.summary.id
         self._seen_at = monotonic()
         self._writing = anyio.Lock(fast_acquire=True)
         self._waiting = anyio.Lock(fast_acquire=True)
 
     @classmethod
-    async def open(cls, store: Store, run_id: str) -> Self:
-        return cls(store, await store._history(run_id))
+    async def open(cls, store: Backend, run_id: str) -> Self:
+        return cls(store, await RunLog(store, run_id).read_history())
+
+    async def read(self, start: int = 0) -> list[Numbered]:
+        self._take(entries := await super().read(start))
+        return entries
 
     async def catch_up(self) -> None:
-        self._take(await self._read(self.store.read_entries, self.history.last_number + 1))
+        await self.read(self.history.last_number + 1)
 
     async def wait_beyond(self, number: int) -> None:
         """Until `history` has a later entry. One caller at a time asks the store."""
         async with self._waiting:
             if self.history.last_number <= number:
-                self._take(await self._read(self.store.wait_for_entries, number + 1))
+                self._take(await self.wait(number + 1))
 
     async def wait_until(self, is_reached: Callable[[], bool]) -> None:
         while not is_reached():
@@ -52,44 +55,31 @@ class SharedLog:
             if monotonic() - self._seen_at > _FRESH:
                 await self._refuse_a_namesake()
             while (entry := build()) is not None:
-                if await self._append(self.history.last_number + 1, entry.as_text()):
+                number, text = self.history.last_number + 1, entry.as_text()
+                if await self.append(number, text):
+                    self._take([(number, text)])
                     return
+                if self.history.last_number < number:
+                    raise self.not_found()
 
     async def _refuse_a_namesake(self) -> None:
         """While we were frozen, the run may have been deleted, and another given its id."""
         known = self.history.last_number, self.history.summary
-        entries = await self._read(self.store.read_entries, known[0])
+        entries = await super().read(known[0])
         for number, text in entries[:1]:
-            if number > known[0] or read_entry(self.run_id, number, text).summary == known[1]:
+            if number > known[0] or read_entry(self.id, number, text).summary == known[1]:
                 return self._take(entries)
-        raise self.store._not_found(self.run_id)
-
-    async def _append(self, number: int, text: str) -> bool:
-        store, ours = self.store, (number, text)
-        if await self._patiently("write to", lambda: store.append_entry(self.run_id, *ours)):
-            self._take([ours])
-            return True
-        if not (news := await self._read(store.read_entries, number)):
-            raise store._not_found(self.run_id)
-        self._take(news)
-        return is_same_entry(news[0], ours)  # a try that seemed to fail may have landed
+        raise self.not_found()
 
     def _take(self, entries: list[tuple[int, str]]) -> None:
         for number, text in entries:
             self._seen_at = monotonic()
             if number > self.history.last_number:
-                self.history.add(number, read_entry(self.run_id, number, text))
+                self.history.add(number, read_entry(self.id, number, text))
 
-    async def _read(self, read: Callable[[str, int], Awaitable[T]], start: int) -> T:
-        return await self._patiently("read", lambda: read(self.run_id, start))
-
-    async def _patiently(self, verb: str, call: Callable[[], Awaitable[T]]) -> T:
-        async def attempt() -> T:
-            with self.store._reporting(verb):
-                return await call()
-
+    async def _ask(self, verb: str, call: Callable[[], Awaitable[T]]) -> T:
         try:
-            return await attempt()
+            return await super()._ask(verb, call)
         except StoreError:  # patience counts from here, since a wait may have been long
             retrying = tenacity.AsyncRetrying(
                 anyio.sleep,
@@ -98,4 +88,4 @@ class SharedLog:
                 wait=tenacity.wait_random_exponential(0.1, max=1),
                 reraise=True,
             )
-        return await retrying(attempt)
+        return await retrying(super()._ask, verb, call)

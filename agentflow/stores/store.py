@@ -2,24 +2,18 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import suppress
 
 import anyio
 
 from agentflow.errors import (
-    AgentflowError,
     InvalidInputError,
-    RunBusyError,
-    RunNotFoundError,
-    RunStateError,
     StoreError,
-    describe_error,
 )
-from agentflow.status import Checkpoint, RunSummary, check_run_id
-from agentflow.stores.entries import Entry, log_id, read_entry
-from agentflow.stores.event_log import read_batches
-from agentflow.stores.history import History
+from agentflow.status import Checkpoint, RunSummary
+from agentflow.stores.entries import read_entry
+from agentflow.stores.event_log import events_of, read_batches
+from agentflow.stores.log import RunLog, ask_store
 from agentflow.support.ids import new_id
 from agentflow.support.terminal import one_line
 
@@ -76,10 +70,8 @@ class Store(ABC):
 
     async def list_runs(self) -> list[RunSummary]:
         """Every run, the most recently saved last. One that can't be read is logged instead."""
-        with self._reporting("read"):
-            lasts = await self._last_entries()
         summaries = []
-        for last in lasts:
+        for last in await ask_store(self, "read", self._last_entries):
             try:
                 summaries.append(read_entry(*last).summary)
             except StoreError as error:
@@ -88,45 +80,43 @@ class Store(ABC):
 
     async def list_checkpoints(self, run_id: str) -> list[Checkpoint]:
         """One for each step that the run finished, oldest first."""
-        return (await self._history(run_id)).checkpoints
+        return (await RunLog(self, run_id).read_history()).checkpoints
 
     async def fork(self, checkpoint: Checkpoint, *, run_id: str | None = None) -> str:
         """Copy a run as it was at `checkpoint` into a new one, and return that run's id."""
         if not isinstance(checkpoint, Checkpoint):
             raise InvalidInputError(f"fork takes one of list_checkpoints, not {checkpoint!r}.")
-        run_id = new_id() if run_id is None else check_run_id(run_id)
-        head = (await self._history(checkpoint.run_id)).forked(checkpoint, run_id)
-        async with self._owning(run_id):
-            if not await self._append(0, head):
-                raise self._already_exists(run_id)
-        return run_id
+        log = RunLog(self, new_id() if run_id is None else run_id)
+        head = (await RunLog(self, checkpoint.run_id).read_history()).forked(checkpoint, log.id)
+        async with log.owning():
+            if not await log.append(0, head.as_text()):
+                raise log.already_exists()
+        return log.id
 
     async def prune(self, run_id: str, *, keep: int = 1) -> None:
         """Drop all but the last `keep` checkpoints, and the values that only they needed."""
         if not isinstance(keep, int) or keep < 0:
             raise InvalidInputError(f"keep must be an int >= 0, not {keep!r}.")
-        async with self._owning(run_id):
-            history = await self._history(run_id)
+        async with (log := RunLog(self, run_id)).owning():
+            history = await log.read_history()
             if history.driver:
-                raise self._on_workers(run_id)
+                raise log.on_workers()
             number = history.last_number + 1
-            if not await self._append(number, history.pruned(keep)):
-                raise self._busy(run_id)
-            with self._reporting("write to"):
-                await self.drop_entries(run_id, number)
+            if not await log.append(number, history.pruned(keep).as_text()):
+                raise log.busy()
+            await log.drop(number)
             older = history.checkpoints[: -keep or None]
             await self._prune_events(run_id, older[-1].time.timestamp() if older else 0)
 
     async def delete_run(self, run_id: str) -> None:
         """Remove a run and all its checkpoints. Its forks stay."""
-        async with self._owning(run_id):
-            with self._reporting("write to"):
-                if run_id not in await self.run_ids():
-                    raise self._not_found(run_id)
-                if await self._is_on_workers(run_id):
-                    raise self._on_workers(run_id)
-                await self.drop_entries(log_id(run_id), None)
-                await self.drop_entries(run_id, None)
+        async with (log := RunLog(self, run_id)).owning():
+            if run_id not in await ask_store(self, "write to", self.run_ids):
+                raise log.not_found()
+            if await ask_store(self, "write to", lambda: self._is_on_workers(run_id)):
+                raise log.on_workers()
+            await events_of(self, run_id).drop()
+            await log.drop()
 
     async def _last_entries(self) -> list[tuple[str, int, str]]:
         """Each run's id and last entry. Ids that hold a tab are those of logs beside runs."""
@@ -137,67 +127,10 @@ class Store(ABC):
         """The last batch stays, so that ids go on from it."""
         if batches := await read_batches(self, run_id):
             later = (batch for batch in batches if batch.events[-1]["time"] > until)
-            with self._reporting("write to"):
-                await self.drop_entries(log_id(run_id), next(later, batches[-1]).number)
+            await events_of(self, run_id).drop(next(later, batches[-1]).number)
 
     async def _is_on_workers(self, run_id: str) -> bool:
         with suppress(StoreError, ValueError):  # a damaged run must still be deletable
             if last := await self.last_entry(run_id):
                 return read_entry(run_id, *last).driver is not None
         return False
-
-    async def _has_run(self, run_id: str) -> bool:
-        with self._reporting("read"):
-            return await self.last_entry(check_run_id(run_id)) is not None
-
-    async def _history(self, run_id: str) -> History:
-        with self._reporting("read"):
-            texts = await self.read_entries(check_run_id(run_id))
-        if not texts:
-            raise self._not_found(run_id)
-        return History(run_id, texts)
-
-    async def _append(self, number: int, entry: Entry) -> bool:
-        with self._reporting("write to"):
-            return await self.append_entry(entry.summary.id, number, entry.as_text())
-
-    @asynccontextmanager
-    async def _owning(self, run_id: str) -> AsyncIterator[None]:
-        owner = new_id()
-        check_run_id(run_id)
-        try:
-            with self._reporting("open"):
-                if not await self.claim(run_id, owner):
-                    raise self._busy(run_id)
-            yield
-        finally:
-            with anyio.CancelScope(shield=True), self._reporting("write to"):
-                await self.release(run_id, owner)
-
-    @contextmanager
-    def _reporting(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except AgentflowError:
-            raise
-        except Exception as error:
-            raise StoreError(f"Can't {verb} {self!r}: {describe_error(error)}.") from error
-
-    def _not_found(self, run_id: str) -> RunNotFoundError:
-        return RunNotFoundError(f"There is no run {run_id!r} in {self!r}.")
-
-    def _already_exists(self, run_id: str) -> RunStateError:
-        return RunStateError(
-            f"Run {run_id!r} already exists in {self!r}. Resume it, or choose another id."
-        )
-
-    def _busy(self, run_id: str) -> RunBusyError:
-        return RunBusyError(
-            f"Run {run_id!r} is in use, in this process or another. Try again once it has stopped."
-        )
-
-    def _on_workers(self, run_id: str) -> RunBusyError:
-        return RunBusyError(
-            f"Run {run_id!r} is in the hands of Temporal's workers. Resume it on Temporal to "
-            "follow it, or take it back with `agentflow runs cancel`."
-        )

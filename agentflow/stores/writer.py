@@ -14,16 +14,15 @@ from agentflow.errors import StoreError
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.stores.entries import Change, Entry, Slots, is_same_entry
 from agentflow.stores.history import History
-from agentflow.stores.store import Store
+from agentflow.stores.log import RunLog
 from agentflow.support.writes import ABSENT
 
 
 class Writer:
     """A slot's name is `family:member`, or one word. What fails to be written stays staged."""
 
-    def __init__(self, store: Store, run_id: str, workflow: str, *, is_new: bool) -> None:
-        self._store = store
-        self._run_id = run_id
+    def __init__(self, log: RunLog, workflow: str, *, is_new: bool) -> None:
+        self._log = log
         self._workflow = workflow
         self._is_new = is_new
         self._failure: StoreError | None = None
@@ -32,13 +31,10 @@ class Writer:
     @asynccontextmanager
     async def owning(self) -> AsyncIterator[History | None]:
         """Be the run's one owner. Gives its history, unless that is just what we wrote."""
-        async with self._store._owning(self._run_id):
+        async with self._log.owning():
             self._turn = anyio.Lock(fast_acquire=True)
             self._failure = None
             yield await self._news()
-
-    async def read_back(self) -> History:
-        return await self._store._history(self._run_id)
 
     def start_from(self, history: History | None, pool: ValuePool) -> None:
         slots = history.latest if history else {}
@@ -75,7 +71,7 @@ class Writer:
             self.put(name, node)
 
     def mark_checkpoint(self, step: int) -> Checkpoint:
-        checkpoint = Checkpoint(self._run_id, self._checkpoints_made, step, datetime.now(UTC))
+        checkpoint = Checkpoint(self._log.id, self._checkpoints_made, step, datetime.now(UTC))
         self._checkpoints_made += 1
         self._close_change(checkpoint)
         return checkpoint
@@ -108,7 +104,7 @@ class Writer:
     def take_entry(self, status: RunStatus, steps: int) -> Entry:
         """All that is staged, for the caller to write."""
         self._close_change(None)
-        summary = RunSummary(self._run_id, self._workflow, status, steps, datetime.now(UTC))
+        summary = RunSummary(self._log.id, self._workflow, status, steps, datetime.now(UTC))
         is_head = self._next_number == 0
         entry = Entry(summary, self._checkpoints_made, self._changes, self.pool.unsaved, is_head)
         self._status, self._changes, self.pool.unsaved = status, [], {}
@@ -116,15 +112,14 @@ class Writer:
 
     async def _news(self) -> History | None:
         if self._is_new or self._last or self._unconfirmed:
-            with self._store._reporting("read"):
-                last = await self._store.last_entry(self._run_id)
+            last = await self._log.last()
             if is_same_entry(last, self._last) and (self._last or self._is_new):
                 return None
             if self._unconfirmed and is_same_entry(last, (self._next_number, self._unconfirmed)):
                 return None
             if self._is_new:
-                raise self._store._already_exists(self._run_id)
-        return await self.read_back()
+                raise self._log.already_exists()
+        return await self._log.read_history()
 
     def _members_beside(self, name: str) -> set[str]:
         return self._families.setdefault(name.rpartition(":")[0], set())
@@ -143,16 +138,13 @@ class Writer:
             self._changes.append(change)
 
     async def _confirm(self) -> None:
-        """A write that failed or was cancelled may still have landed."""
         if self._unconfirmed is None:
             return
-        store, entry = self._store, (self._next_number, self._unconfirmed)
-        with store._reporting("write to"):
-            is_written = await store.append_entry(self._run_id, *entry)
-            if not (is_written or is_same_entry(await store.last_entry(self._run_id), entry)):
-                raise StoreError(
-                    f"Something else changed run {self._run_id!r} in {store!r} while this process "
-                    "owned it. Resume it again, to go on from what is stored."
-                )
+        log, entry = self._log, (self._next_number, self._unconfirmed)
+        if not await log.append(*entry):
+            raise StoreError(
+                f"Something else changed run {log.id!r} in {log.store!r} while this process owned "
+                "it. Resume it again, to go on from what is stored."
+            )
         self._last, self._unconfirmed, self._is_new = entry, None, False
         self._next_number += 1

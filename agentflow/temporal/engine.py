@@ -15,6 +15,7 @@ from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers, fingerprint
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.remote.worker import Worker
+from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
@@ -71,7 +72,7 @@ class TemporalEngine(ExternalEngine):
             check_can_run_on_workers(workflow._plan)
         client = await self._service.connect()
         # A claim proves that the store works, and keeps SQLite from closing between steps.
-        async with self.store._owning(f"worker {new_id()}"), background_tasks() as tasks:
+        async with RunLog(self.store, f"worker {new_id()}").owning(), background_tasks() as tasks:
             workers = [self._worker(client, w._plan, tasks, concurrency) for w in workflows]
             for worker in workers:
                 tasks.start_soon(_run_until_shut_down, worker)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
 
 from agentflow.codec.value_pool import ValuePool
-from agentflow.errors import InvalidInputError, RunStateError, describe_error
+from agentflow.errors import RunStateError, describe_error
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
 from agentflow.runtime.checkpoints.log_repair import missing_events
@@ -25,7 +25,7 @@ from agentflow.status import Checkpoint, RunStatus
 from agentflow.stores.entries import LINEAGE, Entry, Slots, damaged
 from agentflow.stores.event_log import EventLog, read_batches
 from agentflow.stores.history import History
-from agentflow.stores.store import Store
+from agentflow.stores.log import RunLog
 from agentflow.stores.writer import Writer
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
@@ -36,19 +36,16 @@ _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
 
 class Checkpointer:
     def __init__(
-        self, store: Store, run_id: str, plan: Plan, state: RunState, budget: Budget, is_new: bool
+        self, log: RunLog, plan: Plan, state: RunState, budget: Budget, is_new: bool
     ) -> None:
-        if not isinstance(store, Store):
-            raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
         plan.names().refuse_clashes()
         self.state = state
-        self.log: EventLog | None = None
+        self.event_log: EventLog | None = None
         self.remote_history: History | None = None  # what was last loaded, if workers have the run
-        self.store = store
-        self._run_id = run_id
+        self.log = log
         self._plan = plan
         self._budget = budget
-        self.writer = Writer(store, run_id, plan.name, is_new=is_new)
+        self.writer = Writer(log, plan.name, is_new=is_new)
         self._packer = JsonPacker(plan.names, self.writer.pool)
         self._flow_has_changed = True
         self._staged_budget: dict[str, object] = {}
@@ -63,28 +60,28 @@ class Checkpointer:
         async with self.writer.owning() as history:
             if history is not None:
                 self.load(history)
-            if self.log is None:
+            if self.event_log is None:
                 yield
                 return
-            await self.log.open()
+            await self.event_log.open()
             if history is not None:
-                await self._bring_up_to_date(self.log, history)
+                await self._bring_up_to_date(self.event_log, history)
             try:
                 async with background_tasks() as tasks:
-                    tasks.start_soon(self.log.keep_flushing)
+                    tasks.start_soon(self.event_log.keep_flushing)
                     yield
             finally:
                 if not self.has_failed:
-                    await self.log.flush()
+                    await self.event_log.flush()
 
     async def find(self, checkpoint: Checkpoint) -> None:
         """Raises if the run has no such checkpoint."""
-        (await self.writer.read_back()).slots(checkpoint)
+        (await self.log.read_history()).slots(checkpoint)
 
     async def rewind(self, checkpoint: Checkpoint) -> None:
         """Replace `state`. What the run has spent stays spent."""
         await self.save()
-        history = await self.writer.read_back()
+        history = await self.log.read_history()
         slots = history.slots(checkpoint) | {LINEAGE: new_id()}
         self._adopt(history, slots)
         status = self.state.status_if_interrupted
@@ -145,8 +142,8 @@ class Checkpointer:
     async def save(self) -> None:
         state = self.state
         if state.status is not RunStatus.NOT_STARTED or state.inbox:
-            if self.log is not None:  # first, so that no saved reply lacks its tokens
-                await self.log.flush()
+            if self.event_log is not None:  # first, so that no saved reply lacks its tokens
+                await self.event_log.flush()
             self._stage_flow()
             self._stage_budget()
             await self.writer.flush(state.status, state.step)
@@ -172,7 +169,7 @@ class Checkpointer:
         elif not history.driver and (
             log.is_empty or self.state.requests or history.summary.status in _INTERRUPTED
         ):
-            batches = await read_batches(self.store, self._run_id)
+            batches = await read_batches(self.log.store, self.log.id)
             for event in missing_events(batches, history, self.state):
                 log.add(event)
 
@@ -202,7 +199,7 @@ class Checkpointer:
     def load(self, history: History) -> None:
         if history.summary.workflow != self._plan.name:
             raise RunStateError(
-                f"Run {self._run_id!r} belongs to the workflow {history.summary.workflow!r}, and "
+                f"Run {self.log.id!r} belongs to the workflow {history.summary.workflow!r}, and "
                 f"this one is named {self._plan.name!r}."
             )
         with self._reading():
@@ -229,6 +226,4 @@ class Checkpointer:
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
-            raise damaged(
-                self._run_id, f"a slot can't be read ({describe_error(error)})"
-            ) from error
+            raise damaged(self.log.id, f"a slot can't be read ({describe_error(error)})") from error

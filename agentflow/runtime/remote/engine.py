@@ -148,7 +148,7 @@ class RemoteEngine(Engine):
         graph = fingerprint(self.plan, self._external._version)
 
         def ticket_for(driver_id: str) -> Ticket:
-            return Ticket(self.plan.name, graph, log.run_id, driver_id, self.scope.tracer.carrier())
+            return Ticket(self.plan.name, graph, log.id, driver_id, self.scope.tracer.carrier())
 
         return RemoteRun(log, self.plan, self._external._dispatcher, ticket_for)
 
@@ -197,8 +197,8 @@ class RemoteEngine(Engine):
         for node in nodes:
             if (event := codec.for_caller(node, self.state)) is not None:
                 self._relay(event, ENDS_RUN in node)
-        if self.checkpointer.log is not None:
-            self.checkpointer.log.relayed = remote.relayed
+        if self.checkpointer.event_log is not None:
+            self.checkpointer.event_log.relayed = remote.relayed
 
     def _relay(self, event: WorkflowEvent, ends_run: bool) -> None:
         match event:

@@ -7,6 +7,7 @@ from agentflow.errors import RunStateError
 from agentflow.runtime.remote.transaction import ATTEMPT, FAILED
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Change, Entry
+from agentflow.stores.log import RunLog
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
 
@@ -20,6 +21,6 @@ async def take_over_from_workers(store: Store, run_id: str) -> None:
         summary = replace(history.summary, status=RunStatus.CANCELLED, time=datetime.now(UTC))
         return Entry(summary, history.checkpoints_made, [Change(unset=stale)], {}, is_head=False)
 
-    async with store._owning(run_id):
+    async with RunLog(store, run_id).owning():
         log = await SharedLog.open(store, run_id)
         await log.write(build)

@@ -35,11 +35,9 @@ class Transaction:
         history, budget = log.history, Budget(Limits())
         self.history = history
         self.driver = history.driver
-        self.checkpointer = Checkpointer(
-            log.store, log.run_id, plan, RunState(""), budget, is_new=False
-        )
+        self.checkpointer = Checkpointer(log, plan, RunState(""), budget, is_new=False)
         self.checkpointer.load(history)
-        scope = RunScope(log.run_id, budget, plan.names, is_saved=True)
+        scope = RunScope(log.id, budget, plan.names, is_saved=True)
         self.engine = Engine(plan, scope, self.checkpointer.state, self.checkpointer)
 
     def hand_to(self, driver: Driver | None, status: RunStatus) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from agentflow.errors import RunNotFoundError
 from agentflow.server.protocols.bodies import Completion, WireMessage
 from agentflow.status import AT_REST, Checkpoint, RunStatus
+from agentflow.stores.log import Log, RunLog
 from agentflow.stores.store import Store
 from agentflow.support.digests import digest
 
@@ -48,7 +49,7 @@ class Bookmarks:
         _, mark = await self._read(messages)
         if mark is not None:
             with suppress(RunNotFoundError):
-                history = await self._store._history(mark.run_id)
+                history = await RunLog(self._store, mark.run_id).read_history()
                 point = next((p for p in history.checkpoints if p.id == mark.checkpoint), None)
                 is_last = mark.checkpoint == history.checkpoints_made - 1
                 is_latest = is_last and history.summary.status in (*AT_REST, RunStatus.HALTED)
@@ -63,17 +64,14 @@ class Bookmarks:
                 return
             is_shared = earlier is not None and earlier.origin != mark.origin
             text = json.dumps(None if is_shared else mark)
-            with self._store._reporting("write to"):
-                if await self._store.append_entry(self._log(messages), count, text):
-                    return
+            if await self._log(messages).append(count, text):
+                return
 
     async def _read(self, messages: Sequence[WireMessage]) -> tuple[int, Bookmark | None]:
-        with self._store._reporting("read"):
-            last = await self._store.last_entry(self._log(messages))
-        if last is None:
+        if (last := await self._log(messages).last()) is None:
             return 0, None
         fields = json.loads(last[1])
         return last[0] + 1, fields and Bookmark(*fields)
 
-    def _log(self, messages: Sequence[WireMessage]) -> str:
-        return f"{self.digest(messages)}\tbookmark"  # no run's id holds a tab
+    def _log(self, messages: Sequence[WireMessage]) -> Log:
+        return Log(self._store, f"{self.digest(messages)}\tbookmark")  # no run's id holds a tab

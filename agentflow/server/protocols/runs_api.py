@@ -31,6 +31,7 @@ from agentflow.server.service.supervisor import Supervisor, leave_as_is
 from agentflow.status import Checkpoint, RunStatus, check_run_id
 from agentflow.stores.event_log import last_batch
 from agentflow.stores.history import History
+from agentflow.stores.log import RunLog
 from agentflow.support.ids import new_id
 from agentflow.workflow.workflow import Workflow
 
@@ -143,9 +144,10 @@ class RunsApi:
         return EventSourceResponse(as_sse(), send_timeout=_SEND_TIMEOUT)
 
     async def _find(self, request: Request) -> tuple[Workflow, History]:
-        history = await self._store._history(run_id := request.path_params["run_id"])
+        log = RunLog(self._store, request.path_params["run_id"])
+        history = await log.read_history()
         if history.summary.workflow not in self._supervisor.workflows:
-            raise self._store._not_found(run_id)
+            raise log.not_found()
         return self._supervisor.workflows[history.summary.workflow], history
 
     async def _act(self, workflow: Workflow, history: History, act: Act) -> Response:

@@ -17,7 +17,8 @@ from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.server.protocols.problems import RefusalError
 from agentflow.server.service.live_run import Act, Listener, LiveRun
-from agentflow.stores.event_log import Json, last_batch, read_batches, wait_for_batches
+from agentflow.stores.event_log import Json, events_of, last_batch, read_batches
+from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.channel import Signal
 from agentflow.support.tasks import background_tasks
@@ -97,7 +98,8 @@ class Supervisor:
         listener: Listener | None = None,
     ) -> LiveRun:
         if run_id in self._live:
-            raise self.store._already_exists(run_id) if is_new else self.store._busy(run_id)
+            log = RunLog(self.store, run_id)
+            raise log.already_exists() if is_new else log.busy()
         live = self._live[run_id] = LiveRun(self.open(workflow, run_id, is_new=is_new), listener)
         self._stuck.pop(run_id, None)
         self._spawn(self._drive(live, act))
@@ -140,7 +142,7 @@ class Supervisor:
 
         async with background_tasks() as tasks:
             tasks.start_soon(end_at_news)
-            await wait_for_batches(self.store, run_id, start)
+            await events_of(self.store, run_id).wait(start)
 
     def _tell_readers(self, run_id: str) -> None:
         if news := self._news.get(run_id):

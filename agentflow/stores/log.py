@@ -1,0 +1,109 @@
+"""A numbered log in a store. All reading and appending goes through here."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Protocol, TypeAlias, TypeVar
+
+import anyio
+
+from agentflow import errors
+from agentflow.status import check_run_id
+from agentflow.stores.entries import is_same_entry
+from agentflow.stores.history import History
+from agentflow.support.ids import new_id
+
+T = TypeVar("T")
+Numbered: TypeAlias = tuple[int, str]
+
+
+class Backend(Protocol):
+    """The methods that each kind of `Store` implements."""
+
+    async def read_entries(self, run_id: str, start: int = 0) -> list[Numbered]: ...
+    async def wait_for_entries(self, run_id: str, start: int) -> list[Numbered]: ...
+    async def last_entry(self, run_id: str) -> Numbered | None: ...
+    async def append_entry(self, run_id: str, number: int, text: str) -> bool: ...
+    async def drop_entries(self, run_id: str, before: int | None) -> None: ...
+    async def claim(self, run_id: str, owner: str) -> bool: ...
+    async def release(self, run_id: str, owner: str) -> None: ...
+
+
+class Log:
+    """One log of a store: a run's entries, its events, or a bookmark. It raises `StoreError`."""
+
+    def __init__(self, store: Backend, id: str) -> None:
+        self.store = store
+        self.id = id
+
+    async def read(self, start: int = 0) -> list[Numbered]:
+        return await self._ask("read", lambda: self.store.read_entries(self.id, start))
+
+    async def wait(self, start: int) -> list[Numbered]:
+        return await self._ask("read", lambda: self.store.wait_for_entries(self.id, start))
+
+    async def last(self) -> Numbered | None:
+        return await self._ask("read", lambda: self.store.last_entry(self.id))
+
+    async def append(self, number: int, text: str) -> bool:
+        """False if another writer was first. Safe to repeat, as a failed write may have landed."""
+        if await self._ask("write to", lambda: self.store.append_entry(self.id, number, text)):
+            return True
+        return is_same_entry(next(iter(await self.read(number)), None), (number, text))
+
+    async def drop(self, before: int | None = None) -> None:
+        await self._ask("write to", lambda: self.store.drop_entries(self.id, before))
+
+    async def _ask(self, verb: str, call: Callable[[], Awaitable[T]]) -> T:
+        return await ask_store(self.store, verb, call)
+
+
+class RunLog(Log):
+    """The log of a run's own entries, which has one owner at a time."""
+
+    def __init__(self, store: Backend, id: str) -> None:
+        super().__init__(store, check_run_id(id))
+
+    async def read_history(self) -> History:
+        if not (texts := await self.read()):
+            raise self.not_found()
+        return History(self.id, texts)
+
+    @asynccontextmanager
+    async def owning(self) -> AsyncIterator[None]:
+        owner = new_id()
+        try:
+            if not await self._ask("open", lambda: self.store.claim(self.id, owner)):
+                raise self.busy()
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._ask("write to", lambda: self.store.release(self.id, owner))
+
+    def not_found(self) -> errors.RunNotFoundError:
+        return errors.RunNotFoundError(f"There is no run {self.id!r} in {self.store!r}.")
+
+    def already_exists(self) -> errors.RunStateError:
+        return errors.RunStateError(
+            f"Run {self.id!r} already exists in {self.store!r}. Resume it, or choose another id."
+        )
+
+    def busy(self) -> errors.RunBusyError:
+        return errors.RunBusyError(
+            f"Run {self.id!r} is in use, in this process or another. Try again once it has stopped."
+        )
+
+    def on_workers(self) -> errors.RunBusyError:
+        return errors.RunBusyError(
+            f"Run {self.id!r} is in the hands of Temporal's workers. Resume it on Temporal to "
+            "follow it, or take it back with `agentflow runs cancel`."
+        )
+
+
+async def ask_store(store: Backend, verb: str, call: Callable[[], Awaitable[T]]) -> T:
+    try:
+        return await call()
+    except errors.AgentflowError:
+        raise
+    except Exception as error:
+        cause = errors.describe_error(error)
+        raise errors.StoreError(f"Can't {verb} {store!r}: {cause}.") from error
