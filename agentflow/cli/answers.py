@@ -31,8 +31,7 @@ def read_answers(run: Run, options: list[str]) -> dict[str, object]:
         id, equals, text = option.partition("=")
         if not equals or id in answers:
             raise InvalidInputError(f"--answer takes ID=JSON, once for each id, unlike {option!r}.")
-        open_request(run._engine.state, id)
-        answers[id] = answer_from_text(run._engine.request(id), text)
+        answers[id] = answer_from_text(open_request(run._engine.state, id).for_caller(id), text)
     return answers
 
 

@@ -19,6 +19,7 @@ from agentflow.runtime import arrivals, pauses, scheduler
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.state import Envelope, Report, RunState
+from agentflow.runtime.step_loop import StepLoop
 from agentflow.status import Checkpoint, RunStatus, check_run_id
 from agentflow.stores.event_log import EventLog
 from agentflow.stores.history import History
@@ -194,12 +195,12 @@ class Control:
                     await self.engine.save()
 
 
-def _set_limits(limits: Limits, engine: Engine) -> None:
-    engine.scope.budget.limits = limits
+def _set_limits(limits: Limits, loop: StepLoop) -> None:
+    loop.scope.budget.limits = limits
 
 
-def _take_answers(answers: Mapping[str, object], engine: Engine) -> None:
-    state, checkpointer = engine.state, engine.checkpointer
+def _take_answers(answers: Mapping[str, object], loop: StepLoop) -> None:
+    state, checkpointer = loop.state, loop.checkpointer
     for request_id, value in answers.items():
         if request_id in state.requests:  # or a worker has just withdrawn it, with a warning
             request = pauses.answer(state, request_id, value)
@@ -209,7 +210,7 @@ def _take_answers(answers: Mapping[str, object], engine: Engine) -> None:
         checkpointer.note_arrival()
 
 
-def _take_input(envelope: Envelope, engine: Engine) -> None:
-    scheduler.accept_input(engine.state, envelope)
-    if engine.checkpointer:
-        engine.checkpointer.note_arrival()
+def _take_input(envelope: Envelope, loop: StepLoop) -> None:
+    scheduler.accept_input(loop.state, envelope)
+    if loop.checkpointer:
+        loop.checkpointer.note_arrival()

@@ -1,7 +1,4 @@
-"""The in-process engine: the one loop behind `run`, `stream` and `resume`."""
-
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+"""The engine behind `run`, `stream` and `resume`."""
 
 import anyio
 import anyio.lowlevel
@@ -11,24 +8,20 @@ from agentflow.errors import ExecutorError, RunError, StoreError, stops_the_run
 from agentflow.execution.journal import Journal
 from agentflow.execution.scopes import NodeScope, RunScope
 from agentflow.graph.plan import Plan
-from agentflow.messages.requests import ExternalRequest
-from agentflow.runtime import scheduler
 from agentflow.runtime.activation import Activation
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.instances import Instances
-from agentflow.runtime.state import Report, RunState
+from agentflow.runtime.state import RunState
+from agentflow.runtime.step_loop import BeforeStep, Change, StepLoop, first_of
 from agentflow.status import RunStatus
 from agentflow.stores.history import History
 from agentflow.support.tasks import map_concurrently, ungroup
 
-BeforeStep: TypeAlias = Callable[[], Awaitable[None]] | None
-Change: TypeAlias = Callable[["Engine"], None]
-
 _NODES_BETWEEN_YIELDS = 100
 
 
-class Engine:
-    """Drives one run: asks the scheduler what is due, activates it, saves and reports."""
+class Engine(StepLoop):
+    """The driver of one run, from a start or resume until it stops. Nodes run in this process."""
 
     can_lockstep = True
     outlives_caller = False  # if so, a cancellation doesn't reach the run's workers, if it has any
@@ -36,10 +29,7 @@ class Engine:
     def __init__(
         self, plan: Plan, scope: RunScope, state: RunState, checkpointer: Checkpointer | None = None
     ) -> None:
-        self.plan = plan
-        self.scope = scope
-        self.state = state
-        self.checkpointer = checkpointer
+        super().__init__(plan, scope, state, checkpointer)
         self.instances = Instances(plan.exclusive_nodes, scope.is_saved)
         self.has_started = self.is_driving = False
         self._started = self._unfinished = 0  # activations of this step
@@ -62,7 +52,7 @@ class Engine:
             await self.instances.reset()
             about = {"gen_ai.workflow.name": self.plan.name, "gen_ai.conversation.id": scope.id}
             with scope.tracer.span("invoke_workflow", self.plan.name, about):
-                outcome = await self._run_steps(before_step)
+                outcome = await self.run_steps(before_step)
         except RunError as error:
             outcome = RunStatus.FAILED
             self.fail(error, handle)
@@ -70,22 +60,9 @@ class Engine:
         finally:
             await self._wind_down(outcome, handle)
 
-    def report(self, report: Report) -> None:
-        for output in report.outputs:
-            self.scope.emit(output)
-        for warning, node_id in report.warnings:
-            node = self.plan.nodes.get(node_id or "")
-            self.scope.warn(warning, node.path if node else "")
-        for request_id in report.request_ids:
-            if request_id in self.state.requests:
-                self.scope.emit(events.RequestInfoEvent(self.request(request_id)))
-
-    def request(self, id: str) -> ExternalRequest:
-        return self.state.requests[id].for_caller(id)
-
-    def take_up(self, remote_history: History | None) -> None:
+    def take_up(self, history: History | None) -> None:
         """Told that we now own the stored run, and its history if workers are running it."""
-        if remote_history is not None and self.checkpointer:
+        if history is not None and self.checkpointer:
             raise self.checkpointer.log.on_workers()
 
     def apply(self, change: Change) -> None:
@@ -95,10 +72,6 @@ class Engine:
     async def take_over(self) -> None:
         """Have the run in this process alone."""
 
-    async def save(self) -> None:
-        if self.checkpointer:
-            await self.checkpointer.save()
-
     async def save_or_warn(self) -> None:
         """For when an error or a cancellation is already on its way to the caller."""
         if self.checkpointer and not self.checkpointer.has_failed:
@@ -107,73 +80,17 @@ class Engine:
             except StoreError as error:
                 self.scope.warn(f"The run's last changes were not saved. {error}")
 
-    def open_step(self) -> list[str] | None:
-        """The nodes to activate, or None if there is no step to take."""
-        state = self.state
-        if self.checkpointer:
-            self.checkpointer.note_flow()
-        due = scheduler.begin_step(self.plan.topology, state, self.scope.budget.limits.max_steps)
-        if not state.step_is_open:
-            return None
-        self.scope.emit(events.SuperStepStartedEvent(state.step))
-        return due
+    async def activate(self, due: list[str]) -> bool:
+        if self.scope.should_pause:
+            await self.scope.pause()
+        self._started, self._unfinished = 0, len(due)
+        with self.scope.tracer.span("step", self.state.step):
+            failures = await map_concurrently(self._activate_node, due)
+            if any(failures):
+                raise first_of([failure for failure in failures if failure])
+        return True
 
-    def come_to_rest(self) -> RunStatus:
-        if self.state.is_waiting:
-            return RunStatus.PENDING_REQUESTS
-        self.report(scheduler.go_idle(self.plan.topology, self.state))
-        if self.checkpointer:
-            self.checkpointer.note_flow()
-        return RunStatus.IDLE
-
-    def fail(self, error: RunError, handle: object) -> None:
-        error.run = handle
-        self.report(scheduler.announce_finished(self.plan.topology, self.state))
-        if self.checkpointer:
-            self.checkpointer.note_failure()
-        path = ""
-        if isinstance(error, ExecutorError):
-            node = self.plan.nodes.get(error.executor_id)
-            path = node.path if node else error.executor_id.rpartition("/")[0]
-        self.scope.emit(
-            events.SubworkflowErrorEvent(error, path) if path else events.WorkflowErrorEvent(error)
-        )
-
-    async def _run_steps(self, before_step: BeforeStep) -> RunStatus:
-        topology, state, scope, checkpointer = (
-            self.plan.topology,
-            self.state,
-            self.scope,
-            self.checkpointer,
-        )
-        while state.has_work:
-            if before_step is not None:
-                await before_step()
-            step, due = state.step, self.open_step()
-            if due is None:
-                break
-            if scope.should_pause:
-                await scope.pause()
-            self._started, self._unfinished = 0, len(due)
-            with scope.tracer.span("step", step):
-                failures = await map_concurrently(self._activate, due)
-                if any(failures):
-                    raise first_of([failure for failure in failures if failure])
-            report = scheduler.commit_step(topology, state)
-            checkpoint = None
-            try:
-                if checkpointer:
-                    checkpointer.note_applied(report)
-                    checkpoint = checkpointer.mark_checkpoint(step)
-                    await checkpointer.save()
-            finally:
-                self.report(report)
-            scope.emit(events.SuperStepCompletedEvent(step, checkpoint))
-            if report.halt:
-                return RunStatus.HALTED
-        return self.come_to_rest()
-
-    async def _activate(self, node_id: str) -> RunError | None:
+    async def _activate_node(self, node_id: str) -> RunError | None:
         state, checkpointer = self.state, self.checkpointer
         self._started += 1
         if not self._started % _NODES_BETWEEN_YIELDS:  # so that a wide step starves no other run
@@ -188,9 +105,7 @@ class Engine:
             if checkpointer:
                 checkpointer.note_finished(node_id, effects)
             state.finished[node_id] = effects
-            if (
-                checkpointer and self._unfinished
-            ):  # the last one is saved with the step's checkpoint
+            if checkpointer and self._unfinished:  # the last is saved with the checkpoint
                 await checkpointer.save()
         except Exception as raised:
             return node_failure(node_id, raised, self.scope)
@@ -235,10 +150,3 @@ def node_failure(node_id: str, raised: Exception, scope: RunScope) -> RunError:
     if isinstance(error, RunError) and (is_nested or stops_the_run(error)):
         return error
     return ExecutorError(node_id, error)._at(next((at for e, at in places if e is error), ""))
-
-
-def first_of(failures: list[RunError]) -> RunError:
-    first, *others = failures
-    for other in others:
-        first.add_note(f"In the same step: {other}")
-    return first

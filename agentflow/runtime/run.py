@@ -74,7 +74,7 @@ class Run:
     @property
     def pending_requests(self) -> list[ExternalRequest]:
         """The requests that wait for an answer, oldest first."""
-        return list(map(self._engine.request, self._engine.state.requests))
+        return [request.for_caller(id) for id, request in self._engine.state.requests.items()]
 
     @property
     def events(self) -> list[WorkflowEvent]:

@@ -49,14 +49,16 @@ class SharedLog(RunLog):
         while not is_reached():
             await self.wait_beyond(self.history.last_number)
 
-    async def write(self, build: Callable[[], Entry | None]) -> None:
+    async def write(self, build: Callable[[], Awaitable[Entry | None]]) -> None:
         """Append what `build` makes of `history`. It is called again if another writer is first."""
         async with self._writing:
             if monotonic() - self._seen_at > _FRESH:
                 await self._refuse_a_namesake()
-            while (entry := build()) is not None:
-                number, text = self.history.last_number + 1, entry.as_text()
-                if await self.append(number, text):
+            while True:
+                number = self.history.last_number + 1
+                if (entry := await build()) is None:
+                    return
+                if await self.append(number, text := entry.as_text()):
                     self._take([(number, text)])
                     return
                 if self.history.last_number < number:

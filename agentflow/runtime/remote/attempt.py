@@ -77,7 +77,7 @@ class Attempt:
         """Shut out earlier attempts, whose workers may only have been slow."""
         node_id, number = self._assignment.node_id, self._assignment.attempt
 
-        def build() -> Entry | None:
+        async def build() -> Entry | None:
             if not self._may_write or self._newest_attempt == number:
                 return None
             events = map(self._codec.pack, discards(self._log.history, self._plan, node_id))
@@ -172,7 +172,7 @@ class Attempt:
             self._updates = []
 
     async def _write(self, batch: _Batch) -> None:
-        def build() -> Entry | None:
+        async def build() -> Entry | None:
             if self._may_write:
                 return self._entry(batch)
             is_still_owed = batch.expenses and self._is_our_driver  # late, but paid for

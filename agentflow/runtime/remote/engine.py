@@ -1,5 +1,7 @@
 """The caller's side: an engine that hands its run to workers, and relays what they do."""
 
+from functools import partial
+
 import anyio
 
 from agentflow.errors import EngineError, InvalidInputError, RunError, StoreError
@@ -14,13 +16,14 @@ from agentflow.graph.plan import Plan
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.checkpoints.events import EventCodec
 from agentflow.runtime.checkpoints.unpacking import read_budget
-from agentflow.runtime.engine import BeforeStep, Change, Engine
+from agentflow.runtime.engine import Engine
 from agentflow.runtime.instances import Instances
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers, fingerprint
 from agentflow.runtime.remote.dispatcher import ExternalEngine, Ticket
 from agentflow.runtime.remote.remote_run import RemoteRun
-from agentflow.runtime.remote.transaction import ENDS_RUN, Transaction, change
+from agentflow.runtime.remote.transaction import ENDS_RUN, Transaction, transact
 from agentflow.runtime.state import RunState
+from agentflow.runtime.step_loop import BeforeStep, Change
 from agentflow.status import AT_REST, RunStatus
 from agentflow.stores.history import History
 from agentflow.stores.shared_log import SharedLog
@@ -60,13 +63,9 @@ class RemoteEngine(Engine):
         self._has_unsent = Signal()
         self._failure: RunError | None = None
 
-    def take_up(self, remote_history: History | None) -> None:
-        self._turn = anyio.Lock(fast_acquire=True)
-        self._remote = (
-            self._remote_run(SharedLog(self._external.store, remote_history))
-            if remote_history
-            else None
-        )
+    def take_up(self, history: History | None) -> None:
+        self._turn, store = anyio.Lock(fast_acquire=True), self._external.store
+        self._remote = self._remote_run(SharedLog(store, history)) if history else None
         unsent, self._unsent = self._unsent, []  # left by a store that was out of reach
         for each in unsent:
             self.apply(each)
@@ -83,11 +82,7 @@ class RemoteEngine(Engine):
                 await self.checkpointer.save()
             elif changes := self._unsent[:]:
                 with anyio.CancelScope(shield=True):
-                    await change(
-                        self._remote.log,
-                        self.plan,
-                        lambda transaction: _apply(changes, transaction),
-                    )
+                    await transact(self._remote.log, self.plan, partial(_apply, changes))
                     del self._unsent[: len(changes)]
 
     async def take_over(self, is_patient: bool = True) -> None:
@@ -103,7 +98,7 @@ class RemoteEngine(Engine):
         while remote.relayed < remote.log.history.last_number:
             self._relay_next(remote)
 
-    async def _run_steps(self, before_step: BeforeStep) -> RunStatus:
+    async def run_steps(self, before_step: BeforeStep = None) -> RunStatus:
         if not (self._remote or self.state.has_work):
             return self.come_to_rest()
         while True:
@@ -212,6 +207,6 @@ class RemoteEngine(Engine):
                 self.scope.emit(event)
 
 
-def _apply(changes: list[Change], transaction: Transaction) -> None:
-    for each in changes:
-        each(transaction.engine)
+async def _apply(changes: list[Change], transaction: Transaction) -> None:
+    for change in changes:
+        change(transaction)

@@ -8,7 +8,7 @@ import anyio
 from agentflow.errors import EngineError
 from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
-from agentflow.runtime.remote.transaction import Transaction, change
+from agentflow.runtime.remote.transaction import Transaction, transact
 from agentflow.status import RunStatus
 from agentflow.stores.entries import Driver
 from agentflow.stores.shared_log import SharedLog
@@ -53,7 +53,7 @@ class RemoteRun:
             ) from None
 
     async def hand_over(self) -> None:
-        def edit(transaction: Transaction) -> bool:
+        async def edit(transaction: Transaction) -> bool:
             if (
                 self._was_on_workers and transaction.driver is None
             ):  # it has stopped since we looked
@@ -62,7 +62,7 @@ class RemoteRun:
             transaction.hand_to(Driver(new_id()), RunStatus.RUNNING)
             return True
 
-        if await change(self.log, self._plan, edit):
+        if await transact(self.log, self._plan, edit):
             await self._dispatcher.start(self._ticket)
             self._is_dispatched = True
 
@@ -87,10 +87,10 @@ class RemoteRun:
         if not self.is_on_workers:
             return
         ticket = self._ticket
-        if is_patient and await change(self.log, self._plan, _ask_to_stop):
+        if is_patient and await transact(self.log, self._plan, Transaction.ask_to_stop):
             with anyio.move_on_after(GRACE):
                 await self.log.wait_until(lambda: not self.is_on_workers)
-        if await change(self.log, self._plan, _take_back) and self._is_dispatched:
+        if await transact(self.log, self._plan, Transaction.take_back) and self._is_dispatched:
             with anyio.move_on_after(1), suppress(EngineError):  # it would only find nothing to do
                 await self._dispatcher.abandon(ticket)
 
@@ -111,19 +111,3 @@ class RemoteRun:
             if holdup and not told:
                 warn(holdup)
             told = holdup
-
-
-def _ask_to_stop(transaction: Transaction) -> bool:
-    """Whether any worker may have something to stop."""
-    if transaction.driver is None or transaction.driver.step_entry is None:
-        return False
-    transaction.driver = transaction.driver._replace(is_stopping=True)
-    return True
-
-
-def _take_back(transaction: Transaction) -> bool:
-    if transaction.driver is None:
-        return False
-    transaction.discard_unfinished_messages()
-    transaction.hand_to(None, transaction.engine.state.status_if_interrupted)
-    return True

@@ -13,7 +13,7 @@ from agentflow.stores.store import Store
 
 
 async def take_over_from_workers(store: Store, run_id: str) -> None:
-    def build() -> Entry:
+    async def build() -> Entry:
         history = log.history
         if history.driver is None:
             raise RunStateError(f"No workers have run {run_id!r}, so there is nothing to cancel.")

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from time import monotonic
 
 import anyio
@@ -21,11 +20,10 @@ from agentflow.runtime.activation import Activation
 from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.engine import node_failure
 from agentflow.runtime.instances import Condition, Instances
-from agentflow.runtime.remote import stepping
 from agentflow.runtime.remote.attempt import Assignment, Attempt
 from agentflow.runtime.remote.dispatcher import Step, Ticket
 from agentflow.runtime.remote.spending import Expense
-from agentflow.runtime.remote.transaction import change
+from agentflow.runtime.remote.transaction import transact
 from agentflow.runtime.state import Effects, RunState
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
@@ -64,7 +62,7 @@ class Worker:
 
     async def advance(self, ticket: Ticket) -> Step | None:
         cached = await self._cached_run(ticket)
-        step = await change(cached.log, self._plan, partial(stepping.advance, ticket.driver_id))
+        step = await transact(cached.log, self._plan, lambda run: run.advance(ticket.driver_id))
         if step is None:
             self._cache.pop(ticket.driver_id, None)
         return step

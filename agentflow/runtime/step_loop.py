@@ -1,0 +1,113 @@
+"""The one loop that takes a run from step to step, in its caller's process or on workers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from agentflow import events
+from agentflow.errors import ExecutorError, RunError
+from agentflow.execution.scopes import RunScope
+from agentflow.graph.plan import Plan
+from agentflow.runtime import scheduler
+from agentflow.runtime.checkpoints.checkpointer import Checkpointer
+from agentflow.runtime.state import Report, RunState
+from agentflow.status import RunStatus
+
+BeforeStep: TypeAlias = Callable[[], Awaitable[None]] | None
+Change: TypeAlias = Callable[["StepLoop"], None]  # one that comes from outside the run
+
+
+@dataclass(eq=False)
+class StepLoop(ABC):
+    """A run's loop: open a step, activate its nodes, commit, save, and report.
+
+    Its position is all in `state`, so another process can go on where this one left it.
+    """
+
+    plan: Plan
+    scope: RunScope
+    state: RunState
+    checkpointer: Checkpointer | None
+
+    @abstractmethod
+    async def activate(self, due: list[str]) -> bool:
+        """Whether the nodes' effects are now in `state.finished`. A node's failure is raised."""
+
+    async def run_steps(self, before_step: BeforeStep = None) -> RunStatus:
+        """Until the run stops, or with RUNNING, until it waits for nodes that run elsewhere."""
+        state, checkpointer = self.state, self.checkpointer
+        while state.has_work:
+            if before_step is not None:
+                await before_step()
+            step, due = state.step, self.open_step()
+            if due is None:
+                break
+            if not await self.activate(due):
+                return RunStatus.RUNNING
+            report = scheduler.commit_step(self.plan.topology, state)
+            checkpoint = None
+            try:
+                if checkpointer:
+                    checkpointer.note_applied(report)
+                    checkpoint = checkpointer.mark_checkpoint(step)
+                    await self.save()
+            finally:
+                self.report(report)
+            self.scope.emit(events.SuperStepCompletedEvent(step, checkpoint))
+            if report.halt:
+                return RunStatus.HALTED
+        return self.come_to_rest()
+
+    async def save(self) -> None:
+        if self.checkpointer:
+            await self.checkpointer.save()
+
+    def report(self, report: Report) -> None:
+        for output in report.outputs:
+            self.scope.emit(output)
+        for warning, node_id in report.warnings:
+            node = self.plan.nodes.get(node_id or "")
+            self.scope.warn(warning, node.path if node else "")
+        for id in report.request_ids:
+            if request := self.state.requests.get(id):
+                self.scope.emit(events.RequestInfoEvent(request.for_caller(id)))
+
+    def open_step(self) -> list[str] | None:
+        """The nodes to activate, or None if there is no step to take."""
+        state = self.state
+        if self.checkpointer:
+            self.checkpointer.note_flow()
+        due = scheduler.begin_step(self.plan.topology, state, self.scope.budget.limits.max_steps)
+        if not state.step_is_open:
+            return None
+        self.scope.emit(events.SuperStepStartedEvent(state.step))
+        return due
+
+    def come_to_rest(self) -> RunStatus:
+        if self.state.is_waiting:
+            return RunStatus.PENDING_REQUESTS
+        self.report(scheduler.go_idle(self.plan.topology, self.state))
+        if self.checkpointer:
+            self.checkpointer.note_flow()
+        return RunStatus.IDLE
+
+    def fail(self, error: RunError, handle: object) -> None:
+        error.run = handle
+        self.report(scheduler.announce_finished(self.plan.topology, self.state))
+        if self.checkpointer:
+            self.checkpointer.note_failure()
+        path = ""
+        if isinstance(error, ExecutorError):
+            node = self.plan.nodes.get(error.executor_id)
+            path = node.path if node else error.executor_id.rpartition("/")[0]
+        self.scope.emit(
+            events.SubworkflowErrorEvent(error, path) if path else events.WorkflowErrorEvent(error)
+        )
+
+
+def first_of(failures: list[RunError]) -> RunError:
+    first, *others = failures
+    for other in others:
+        first.add_note(f"In the same step: {other}")
+    return first
