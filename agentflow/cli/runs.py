@@ -82,7 +82,7 @@ def prune(
 @app.command()
 def cancel(run_id: RunId, store: StoreName = DEFAULT_STORE, verbose: Verbose = False) -> None:
     """Take a run that nobody follows back from Temporal's workers. It can be resumed."""
-    from agentflow.runtime.remote.takeover import (
+    from agentflow.runtime.remote.remote_run import (
         take_over_from_workers,
     )  # no other command needs it
 

@@ -1,7 +1,9 @@
 """All that one attempt at an activation writes to a shared run, for as long as it is the newest."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from typing import TypeAlias
 
 import anyio
 import anyio.lowlevel
@@ -10,18 +12,58 @@ from agentflow.codec.value_pool import Json
 from agentflow.errors import RunError, StoreError
 from agentflow.events import AgentResponseUpdateEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
+from agentflow.limits import Budget
+from agentflow.messages.response import Usage
 from agentflow.runtime.checkpoints.errors import pack_error
 from agentflow.runtime.checkpoints.events import EventCodec
-from agentflow.runtime.checkpoints.packing import JsonPacker, slot
-from agentflow.runtime.remote.spending import Expense, SharedBudget, after_spending
+from agentflow.runtime.checkpoints.packing import JsonPacker, budget_parts, slot
+from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.runtime.remote.transaction import ATTEMPT, FAILED, discards
 from agentflow.runtime.state import Effects
 from agentflow.stores.entries import Change, Entry, Slots
+from agentflow.stores.history import History
 from agentflow.stores.shared_log import SharedLog
 from agentflow.support.channel import Signal
 from agentflow.support.writes import ABSENT
 
 _BATCH_TIME = 0.04  # for events
+
+
+Expense: TypeAlias = Callable[[Budget], None]  # which may refuse, by raising
+
+
+class SharedBudget(Budget):
+    """Most expenses wait in `unwritten` for the next write. `charge` writes one at once."""
+
+    def __init__(
+        self,
+        history: History,
+        unwritten: list[Expense],
+        charge: Callable[[Expense], Awaitable[None]],
+    ) -> None:
+        super().__init__(read_budget(history.latest).limits)
+        self._history = history
+        self._unwritten = unwritten
+        self._charge = charge
+
+    async def reserve_call(self, node_id: str, agent: str) -> None:
+        self.limits = read_budget(self._history.latest).limits  # the caller may have set new ones
+        if self.limits.max_model_calls is None and self.limits.max_tokens is None:
+            self.count_call(node_id, agent)
+        else:
+            await self._charge(lambda budget: budget.count_call(node_id, agent))
+
+    def spend(self, agent: str, usage: Usage) -> None:
+        self._unwritten.append(lambda budget: budget.spend(agent, usage))
+
+
+def after_spending(slots: Slots, expenses: list[Expense]) -> Slots:
+    """The slots that change."""
+    budget = read_budget(slots)
+    for expense in expenses:
+        expense(budget)
+    parts = {name: asdict(part) for name, part in budget_parts(budget).items()}
+    return {name: node for name, node in parts.items() if node != slots.get(name)}
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import anyio
 
-from agentflow.errors import EngineError
+from agentflow.errors import EngineError, RunStateError
 from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
-from agentflow.runtime.remote.transaction import Transaction, transact
+from agentflow.runtime.remote.transaction import ATTEMPT, FAILED, Transaction, transact
 from agentflow.status import RunStatus
-from agentflow.stores.entries import Driver
+from agentflow.stores.entries import Change, Driver, Entry
+from agentflow.stores.log import RunLog
 from agentflow.stores.shared_log import SharedLog
+from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
 
@@ -111,3 +115,19 @@ class RemoteRun:
             if holdup and not told:
                 warn(holdup)
             told = holdup
+
+
+async def take_over_from_workers(store: Store, run_id: str) -> None:
+    """With nothing but the store, as when Temporal is gone."""
+
+    async def build() -> Entry:
+        history = log.history
+        if history.driver is None:
+            raise RunStateError(f"No workers have run {run_id!r}, so there is nothing to cancel.")
+        stale = [name for name in history.latest if name.partition(":")[0] in (ATTEMPT, FAILED)]
+        summary = replace(history.summary, status=RunStatus.CANCELLED, time=datetime.now(UTC))
+        return Entry(summary, history.checkpoints_made, [Change(unset=stale)], {}, is_head=False)
+
+    async with RunLog(store, run_id).owning():
+        log = await SharedLog.open(store, run_id)
+        await log.write(build)

@@ -20,9 +20,8 @@ from agentflow.runtime.activation import Activation
 from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.engine import node_failure
 from agentflow.runtime.instances import Condition, Instances
-from agentflow.runtime.remote.attempt import Assignment, Attempt
+from agentflow.runtime.remote.attempt import Assignment, Attempt, Expense
 from agentflow.runtime.remote.dispatcher import Step, Ticket
-from agentflow.runtime.remote.spending import Expense
 from agentflow.runtime.remote.transaction import transact
 from agentflow.runtime.state import Effects, RunState
 from agentflow.stores.shared_log import SharedLog
