@@ -1,17 +1,18 @@
 """The base class of agents, and running one on its own."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from agentflow.agents.agent_executor import AgentExecutor
+from agentflow.agents.agent_executor import AgentBinding, AgentExecutor
 from agentflow.agents.output import output_format
-from agentflow.agents.responder import Responder, complete_turn
+from agentflow.agents.responding import complete_turn
 from agentflow.agents.stream import AgentStream
-from agentflow.agents.turn import AgentTurn
+from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import InvalidInputError, WorkflowBuildError
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.retry import Retry
@@ -31,7 +32,7 @@ from agentflow.support.tasks import background_tasks
 from agentflow.tools.tool import Tool, ToolLike, as_tools, tool
 
 
-class AIAgent(Responder):
+class AIAgent(ABC):
     """Something that answers a conversation, and holds none itself. Implement `respond`.
 
     With an `output_type`, the last message is parsed into `response.value`. An invalid one is
@@ -39,6 +40,31 @@ class AIAgent(Responder):
     """
 
     _calls_tools = True
+
+    def __init__(
+        self, name: str, *, description: str = "", output_type: Any = None, output_retries: int = 2
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise WorkflowBuildError(f"An agent's name must be some text, not {name!r}.")
+        if output_retries < 0:
+            raise WorkflowBuildError(f"{name!r} needs output_retries >= 0.")
+        output_format(output_type)  # an impossible type fails here, not in the first run
+        self.name = name
+        self.description = description
+        self.output_type = output_type
+        self.output_retries = output_retries
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @abstractmethod
+    async def respond(self, turn: AgentTurn) -> None:
+        """Answer `turn.messages`, with `turn.write`, `turn.add` or `turn.call_model`."""
+
+    @property
+    def types(self) -> list[Any]:
+        """What this agent answers or asks with. A node that calls it passes these as `types=`."""
+        return [self.output_type]
 
     async def run(
         self, input: ChatInput, session: AgentSession | None = None, output_type: Any = None
@@ -79,18 +105,19 @@ class AIAgent(Responder):
         """
         if isinstance(tools, Tool):
             raise WorkflowBuildError(f"tools takes a list: tools=[{tools.name}].")
-        return AgentExecutor(
-            self,
-            self.name if id is None else id,
-            forward=forward_incoming_messages,
-            reassign=reassign_other_agents_as_users,
-            emit_updates=emit_updates,
-            emit_responses=emit_responses,
-            tools=self._beside_own(tools) if isinstance(tools, Iterable) else tools,
-            keep_transcript=keep_transcript,
-            retry=retry,
-            timeout=timeout,
+        binding = AgentBinding(
+            self.name,
+            self.output_type,
+            lambda: self.types,
+            lambda turn: complete_turn(self.respond, self.output_retries, turn),
+            forward_incoming_messages,
+            reassign_other_agents_as_users,
+            emit_updates,
+            emit_responses,
+            self._beside_own(tools) if isinstance(tools, Iterable) else tools,
+            keep_transcript,
         )
+        return AgentExecutor(self.name if id is None else id, binding, retry=retry, timeout=timeout)
 
     def as_tool(
         self,
@@ -138,7 +165,7 @@ class AIAgent(Responder):
         output = output_format(self.output_type if output_type is None else output_type)
         conversation = session.messages + incoming
         turn = AgentTurn(self.name, conversation, session._memories, output=output, reader=reader)
-        response = await complete_turn(self, turn)
-        session.messages += incoming + turn._added
-        session._memories = turn._memories
+        response = await complete_turn(self.respond, self.output_retries, turn)
+        session.messages += incoming + parts_of(turn).transcript.added
+        session._memories = parts_of(turn).transcript.memories
         return response

@@ -1,11 +1,10 @@
 """The node that gives an agent its turns and keeps its transcript."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
 
 from agentflow.agents.output import output_format
-from agentflow.agents.responder import Responder, complete_turn
-from agentflow.agents.turn import AgentTurn
+from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.record_keys import IF_ABANDONED
 from agentflow.execution.scopes import warn
@@ -22,34 +21,33 @@ from agentflow.tools.tool import Tool, ToolLike, as_tools
 _VIEWS = Shape.of(AgentResponse | list[ChatMessage] | str)
 
 
+class AgentBinding(NamedTuple):
+    """What a node needs of its agent, and the options of `bind_as_executor`."""
+
+    name: str
+    output_type: Any
+    types: Callable[[], list[Any]]
+    complete: Callable[[AgentTurn], Awaitable[AgentResponse]]
+    forward: bool
+    reassign: bool
+    emit_updates: bool
+    emit_responses: bool
+    tools: tuple[Tool, ...] | Callable[[WorkflowContext], Iterable[ToolLike]]
+    keep_transcript: bool
+
+
 @stored_as("AgentExecutor")
 class AgentExecutor(ChatProtocolExecutor):
+    """An agent as a chat node."""
+
     _transcript: list[ChatMessage] = state_field(default_factory=list, stored_as="_transcript")
     # Of an abandoned turn.
     _unsent: list[ChatMessage] = state_field(default_factory=list, stored_as="_unsent")
     _memories: dict[str, Any] = state_field(default_factory=dict, stored_as="_memories")
 
-    def __init__(
-        self,
-        agent: Responder,
-        id: str,
-        *,
-        forward: bool,
-        reassign: bool,
-        emit_updates: bool,
-        emit_responses: bool,
-        tools: tuple[Tool, ...] | Callable[[WorkflowContext], Iterable[ToolLike]],
-        keep_transcript: bool,
-        **policy: Any,
-    ) -> None:
+    def __init__(self, id: str, agent: AgentBinding, **policy: Any) -> None:
         super().__init__(id, **policy)
         self._agent = agent
-        self._forward = forward
-        self._reassign = reassign
-        self._emit_updates = emit_updates
-        self._emit_responses = emit_responses
-        self._tools = tools
-        self._keep_transcript = keep_transcript
         self._output = output_format(agent.output_type)
 
     @handler
@@ -58,8 +56,8 @@ class AgentExecutor(ChatProtocolExecutor):
         self._unsent = []
 
     async def take_turn(self, messages: list[ChatMessage], ctx: WorkflowContext[None]) -> Turn:
-        call = ctx._call
-        call.emit_updates, call.emit_responses = self._emit_updates, self._emit_responses
+        agent, call = self._agent, ctx._call
+        call.emit_updates, call.emit_responses = agent.emit_updates, agent.emit_responses
         transcript = each_once(self._transcript + messages)
         incoming, self._unsent = each_once(self._unsent + messages), []
         if messages and messages[-1].role == "user" and len(transcript) == len(self._transcript):
@@ -73,35 +71,39 @@ class AgentExecutor(ChatProtocolExecutor):
             if root.outer is not None:
                 call.node.run.note_progress(added)
                 return
-            kept = transcript + added if self._keep_transcript else []
+            kept = transcript + added if agent.keep_transcript else []
             earlier = root.journal.records.get(IF_ABANDONED)
             if earlier is None or len(earlier["_transcript"]) <= len(kept):  # else it is replaying
-                unsent = incoming + added if self._forward and self._keep_transcript else []
+                unsent = incoming + added if agent.forward and agent.keep_transcript else []
                 root.journal.put(
                     IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent}
                 )
 
         root = call.path.root
         turn = AgentTurn(
-            self._agent.name,
+            agent.name,
             transcript,
             self._memories,
-            tools=as_tools(self._tools(ctx)) if callable(self._tools) else self._tools,
+            tools=as_tools(agent.tools(ctx)) if callable(agent.tools) else agent.tools,
             output=self._output,
-            reassign=self._reassign,
+            reassign=agent.reassign,
             on_progress=keep_if_abandoned,
         )
+        added = parts_of(turn).transcript.added
         try:
-            response = await complete_turn(self._agent, turn)
+            response = await agent.complete(turn)
         except BaseException as error:
             # A message that the model refused is forgotten. A replay may not have got as far.
             if not isinstance(error, Exception) and IF_ABANDONED not in root.journal.records:
-                keep_if_abandoned(turn._added)
+                keep_if_abandoned(added)
             raise
-        if self._keep_transcript:
-            self._transcript, self._memories = transcript + turn._added, turn._memories
-        keep_if_abandoned(turn._added)
-        return Turn((incoming if self._forward else []) + response.messages, response)
+        if agent.keep_transcript:
+            self._transcript, self._memories = (
+                transcript + added,
+                parts_of(turn).transcript.memories,
+            )
+        keep_if_abandoned(added)
+        return Turn((incoming if agent.forward else []) + response.messages, response)
 
     def _sent_types(self) -> Shape:
         value = NOTHING if self._output is None else Shape.of(self._agent.output_type)
@@ -111,6 +113,6 @@ class AgentExecutor(ChatProtocolExecutor):
         return self._sent_types()
 
     def _named_types(self) -> list[Any]:
-        fixed = () if callable(self._tools) else self._tools
+        fixed = () if callable(self._agent.tools) else self._agent.tools
         offered = [hint for tool in fixed for hint in tool._types]
-        return [*super()._named_types(), *self._agent.types, *offered]
+        return [*super()._named_types(), *self._agent.types(), *offered]

@@ -5,13 +5,14 @@ from typing import Any
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.summaries import Summarizer
-from agentflow.agents.tool_calls import run_calls
-from agentflow.agents.turn import AgentTurn
+from agentflow.agents.turn import AgentTurn, TurnParts, parts_of
 from agentflow.agents.window import fit
 from agentflow.errors import ModelError, WorkflowBuildError
 from agentflow.events import ContextTrimmedEvent
+from agentflow.messages.contents import ToolCall
 from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatRequest, Model
+from agentflow.tools.calls import ToolCalls
 from agentflow.tools.tool import Tool, ToolLike, as_tools
 
 
@@ -67,7 +68,7 @@ class ChatAgent(AIAgent):
         return as_tools([*self.tools, *tools])[len(self.tools) :]
 
     async def respond(self, turn: AgentTurn) -> None:
-        offered = as_tools([*self.tools, *turn.tools])
+        parts, offered = parts_of(turn), as_tools([*self.tools, *turn.tools])
         tools = {tool.name: tool for tool in offered}
         system = [ChatMessage("system", self.instructions)] if self.instructions else []
         for tool_rounds in range(self.max_tool_rounds + 1):
@@ -78,26 +79,34 @@ class ChatAgent(AIAgent):
                 self.temperature,
                 self.max_output_tokens,
             )
-            fitted = (
-                await self._fit(request, self.context_window, turn)
-                if self.context_window
-                else request
-            )
-            calls = (await turn._call_model(self.client, fitted, request.messages)).tool_calls
+            fitted = await self._fit(request, parts)
+            calls = (await parts.models.call(self.client, fitted, request.messages)).tool_calls
             if not calls:
                 return
-            if tool_rounds < self.max_tool_rounds and await run_calls(calls, tools, turn):
+            if tool_rounds < self.max_tool_rounds and await _run_tools(calls, tools, parts):
                 return
         raise ModelError(
             f"{self.name!r} still asks for tools after max_tool_rounds={self.max_tool_rounds}. "
             "Raise that, or tell it when to stop."
         )
 
-    async def _fit(self, request: ChatRequest, window: int, turn: AgentTurn) -> ChatRequest:
+    async def _fit(self, request: ChatRequest, parts: TurnParts) -> ChatRequest:
+        if not (window := self.context_window):
+            return request
         count = await self.client.tokenizer()
-        summarize = Summarizer(self.summarizer, window, count, turn) if self.summarizer else None
+        summarize = Summarizer(self.summarizer, window, count, parts) if self.summarizer else None
         fitted, left_out = await fit(request, window, count, summarize)
-        if fitted is not request and (node := turn._node) is not None:
+        if fitted is not request and (node := parts.scope.node) is not None:
             sizes = request.count_tokens(count), fitted.count_tokens(count)
             node.run.emit(ContextTrimmedEvent(node.id, self.name, left_out, *sizes))
         return fitted
+
+
+async def _run_tools(calls: list[ToolCall], tools: dict[str, Tool], parts: TurnParts) -> bool:
+    """Whether one of them ends the turn."""
+    batch = ToolCalls(parts.scope, tools, calls, parts.models.last_reply_key)
+    try:
+        return await batch.run(parts.transcript.note_results)
+    finally:
+        for result in batch.results:
+            parts.transcript.add("tool", result)

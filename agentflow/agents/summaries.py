@@ -2,7 +2,7 @@
 
 import json
 
-from agentflow.agents.turn import AgentTurn
+from agentflow.agents.turn import TurnParts
 from agentflow.agents.window import clip
 from agentflow.execution.scopes import warn
 from agentflow.messages.message import ChatMessage
@@ -18,24 +18,25 @@ _INSTRUCTIONS = (
 
 
 class Summarizer:
-    def __init__(self, client: Model, window: int, count: Tokenizer, turn: AgentTurn) -> None:
+    def __init__(self, client: Model, window: int, count: Tokenizer, turn: TurnParts) -> None:
         self._client = client
         self._window = window
         self._count = count
-        self._turn = turn
-        self._memory_key = f"summary for {turn._name}"
+        self._models, self._name = turn.models, turn.transcript.name
+        self._memories = turn.transcript.memories
+        self._memory_key = f"summary for {self._name}"
 
     async def __call__(self, batches: list[list[ChatMessage]], most_tokens: int) -> str:
         """The notes on a conversation's start are remembered, under the digest of that start."""
         marks = [""]
         for batch in batches:
             marks.append(digest(marks[-1], batch))
-        known: dict[str, str] = {"": "", **self._turn._memories.get(self._memory_key, {})}
+        known: dict[str, str] = {"": "", **self._memories.get(self._memory_key, {})}
         done = max(n for n, mark in enumerate(marks) if mark in known)
         for n in range(done, len(batches)):
             known[marks[n + 1]] = await self._merge(known[marks[n]], batches[n], most_tokens)
         # The last batch may still grow, so the notes from before it are kept too.
-        self._turn._memories[self._memory_key] = {m: known[m] for m in marks[-2:] if m in known}
+        self._memories[self._memory_key] = {m: known[m] for m in marks[-2:] if m in known}
         return known[marks[-1]]
 
     async def _merge(self, notes: str, batch: list[ChatMessage], most_tokens: int) -> str:
@@ -52,11 +53,11 @@ class Summarizer:
         if self._count("\n".join(lines)) > room:  # so that one huge result crowds out nothing else
             lines = [clip(line, max(room // len(lines), room // 4), self._count) for line in lines]
         new_part = clip("\n".join(lines), room, self._count)
-        merged = await self._turn._call_aside(self._client, request(new_part))
+        merged = await self._models.call_aside(self._client, request(new_part))
         if not merged.strip():
             warn(
-                f"The summarizer of {self._turn._name!r} wrote nothing in {most_tokens} tokens, "
-                "so some messages are left out with no summary. Use a model that doesn't reason."
+                f"The summarizer of {self._name!r} wrote nothing in {most_tokens} tokens, so some "
+                "messages are left out with no summary. Use a model that doesn't reason."
             )
         return merged.strip() or notes
 

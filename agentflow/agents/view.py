@@ -15,6 +15,7 @@ from agentflow.messages.contents import (
     TextContent,
     ToolCall,
     ToolResult,
+    cancelled,
 )
 from agentflow.messages.message import ChatMessage
 
@@ -45,10 +46,6 @@ def view_for(name: str, transcript: Sequence[ChatMessage], reassign: bool) -> li
     _close_calls(view, unanswered)
     _prompt_a_reply(view)
     return view
-
-
-def cancelled(call: ToolCall) -> ToolResult:
-    return ToolResult(call.id, "The call was cancelled before it gave a result.", is_error=True)
 
 
 def _append(view: list[ChatMessage], unanswered: dict[str, ToolCall], message: ChatMessage) -> None:

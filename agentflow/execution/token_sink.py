@@ -1,7 +1,7 @@
 """The text of a turn on its way to whoever is listening."""
 
 from agentflow.events import AgentResponseDiscardedEvent, AgentResponseUpdateEvent
-from agentflow.execution.scopes import NodeScope
+from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponseUpdate
 from agentflow.support.channel import Channel
@@ -9,30 +9,22 @@ from agentflow.support.ids import new_id
 
 
 class TokenSink:
-    """`reader` is that of `agent.stream`. `is_heard` says whether the run's caller listens too."""
+    """Where a turn's text goes as it is written: to the run, and to `agent.stream`'s `reader`."""
 
-    def __init__(
-        self,
-        author: str,
-        response_id: str,
-        node: NodeScope | None,
-        reader: Channel[AgentResponseUpdate] | None,
-        is_heard: bool,
-    ) -> None:
-        self.response_id = response_id
+    def __init__(self, scope: TurnScope, reader: Channel[AgentResponseUpdate] | None) -> None:
         self.reader = reader
-        self.is_heard = is_heard
+        self.is_heard = scope.emits_updates
         self.waits_for_reader = True
         self.message_id = new_id()
         self.pieces: list[str] = []  # of the message that is being made
-        self._author = author
-        self._node = node
+        self._author, self._response_id = scope.agent_name, scope.response_id
+        self._node = scope.node
 
     async def write(self, text: str) -> None:
         if not text:
             return
         self.pieces.append(text)
-        update = AgentResponseUpdate(text, self._author, self.message_id, self.response_id)
+        update = AgentResponseUpdate(text, self._author, self.message_id, self._response_id)
         if self.reader is not None:
             self.reader.put(update)
         if (node := self._node) is not None:
@@ -57,12 +49,12 @@ class TokenSink:
     def tell_reader_to_discard(self, message_id: str) -> None:
         if self.reader is not None:
             self.reader.put(
-                AgentResponseUpdate("", self._author, message_id, self.response_id, True)
+                AgentResponseUpdate("", self._author, message_id, self._response_id, True)
             )
 
     def repeat_to_reader(self, message: ChatMessage) -> None:
         """The run's caller has seen a replayed message. A handler that reads it must again."""
         if self.reader is not None and message.role == "assistant" and message.text:
             self.reader.put(
-                AgentResponseUpdate(message.text, self._author, message.id, self.response_id)
+                AgentResponseUpdate(message.text, self._author, message.id, self._response_id)
             )

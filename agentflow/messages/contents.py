@@ -106,3 +106,7 @@ Content: TypeAlias = (
     | ReasoningContent
     | ProviderContent
 )
+
+
+def cancelled(call: ToolCall) -> ToolResult:
+    return ToolResult(call.id, "The call was cancelled before it gave a result.", is_error=True)

@@ -9,10 +9,9 @@ from weakref import WeakKeyDictionary
 import anyio
 from anyio.lowlevel import RunVar
 
-from agentflow.execution.journal import Journal
-from agentflow.execution.scopes import NodeScope
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.tracing import OFF, Tracer
+from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import Content, ReasoningContent, TextContent, ToolCall, ToolResult
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
@@ -24,14 +23,11 @@ _slots: RunVar[WeakKeyDictionary[Model, anyio.Semaphore]] = RunVar("agentflow_mo
 
 
 class MeteredCall:
-    def __init__(
-        self, agent: str, node: NodeScope | None, journal: Journal, sink: TokenSink, tracer: Tracer
-    ) -> None:
-        self._agent = agent
-        self._node = node
-        self._journal = journal
+    """One call to a model, with all its attempts: reserved, traced, and charged to the run."""
+
+    def __init__(self, scope: TurnScope, sink: TokenSink) -> None:
+        self._scope = scope
         self._sink = sink
-        self._tracer = tracer
         self._usage = Usage()  # of all attempts
 
     async def make(self, client: Model, request: ChatRequest) -> ChatReply:
@@ -44,7 +40,8 @@ class MeteredCall:
         return replace(reply, usage=self._usage) if self._usage.model_calls else reply
 
     async def attempt(self, client: Model, request: ChatRequest, write: Write) -> ChatReply:
-        tracer = self._tracer
+        tracer = self._scope.tracer
+        self._scope.connections.hold(client)
         # Holding a slot, never wait for a reader, who may be waiting for a slot.
         self._sink.waits_for_reader = client.max_concurrency is None
         async with _slot(client):
@@ -69,16 +66,16 @@ class MeteredCall:
         return reply
 
     async def _reserve(self) -> None:
-        if (node := self._node) is not None:
-            await node.run.budget.reserve_call(node.run.full_id(node.id), self._agent)
+        if (node := self._scope.node) is not None:
+            await node.run.budget.reserve_call(node.run.full_id(node.id), self._scope.agent_name)
             if node.run.budget.limits.max_model_calls is not None:
-                await self._journal.save()  # or a crash would make the call free
+                await self._scope.path.root.journal.save()  # or a crash would make the call free
         self._usage += Usage(model_calls=1)
 
     def _spend(self, usage: Usage) -> None:
         self._usage += usage
-        if self._node is not None:
-            self._node.run.budget.spend(self._agent, usage)
+        if self._scope.node is not None:
+            self._scope.node.run.budget.spend(self._scope.agent_name, usage)
 
 
 def _slot(client: Model) -> AbstractAsyncContextManager[object]:

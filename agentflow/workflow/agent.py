@@ -5,7 +5,8 @@ from itertools import takewhile
 from typing import Any
 
 from agentflow.agents.agent import AIAgent
-from agentflow.agents.turn import AgentTurn
+from agentflow.agents.transcript import Transcript
+from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.agents.view import view_for
 from agentflow.codec.decoder import unseal
 from agentflow.codec.sealed import Sealed
@@ -42,38 +43,41 @@ class WorkflowAgent(AIAgent):
         self._plan = plan
 
     async def respond(self, turn: AgentTurn) -> None:
-        state, heard, unheard = self._recall(turn)
-        start, said = self._plan.start, view_for(self.name, unheard, turn._reassign)
+        transcript = parts_of(turn).transcript
+        state, heard, unheard = self._restore(transcript)
+        start, said = self._plan.start, view_for(self.name, unheard, transcript.reassign)
         envelope = address_input(start, input_from_messages(start, said), take_turn=True)
         state.inbox.append(envelope)
         if MESSAGE_LIST.accepts(envelope.payload):
             heard |= {m.id: None for m in envelope.payload if m.role == "assistant"}
         streamed: set[str] = set()
-        async with turn._attempt.child("run") as path:
+        async with parts_of(turn).scope.attempt.child("run") as path:
             await run_nested(self._scope(turn, path, streamed), state)
         for message in _answers_in(state.outputs):
             if message.id not in heard:
                 heard[message.id] = None
-                await _say(message, turn, is_streamed=message.id in streamed)
+                await _say(message, transcript, is_streamed=message.id in streamed)
         state.outputs = []
-        last = (turn._added or turn._transcript)[-1].id if turn._added or turn._transcript else ""
+        last = next((m.id for m in reversed(transcript.added or transcript.earlier)), "")
         memory = {
             "last": last,
             "heard": list(heard),
             "slots": Packer(self._plan.names).at_rest(state),
         }
-        turn._memories[self.name] = Sealed(memory, self._plan.names())
+        transcript.memories[self.name] = Sealed(memory, self._plan.names())
 
     @property
     def types(self) -> list[Any]:
         return [*super().types, *self._plan.named_types()]
 
-    def _recall(self, turn: AgentTurn) -> tuple[RunState, dict[str, None], list[ChatMessage]]:
+    def _restore(
+        self, transcript: Transcript
+    ) -> tuple[RunState, dict[str, None], list[ChatMessage]]:
         """The run, the ids of the answers it has seen, and the messages it has not."""
-        conversation = [*turn._transcript, *turn._added]
-        if self.name in turn._memories:
+        conversation = [*transcript.earlier, *transcript.added]
+        if self.name in transcript.memories:
             what = f"the state of {self.name!r}"
-            memory = unseal(turn._memories[self.name], self._plan.names(), what)
+            memory = unseal(transcript.memories[self.name], self._plan.names(), what)
             unheard = list(takewhile(lambda m: m.id != memory["last"], reversed(conversation)))
             if len(unheard) < len(conversation):  # or else the conversation was replaced
                 state = Unpacker(self._plan).state(memory["slots"])
@@ -81,20 +85,22 @@ class WorkflowAgent(AIAgent):
         return RunState(lineage=""), {}, conversation
 
     def _scope(self, turn: AgentTurn, path: JournalPath, streamed: set[str]) -> NestedScope:
+        outer, transcript, _, _ = parts_of(turn)
+
         def lets_out(event: WorkflowEvent) -> bool:
             if isinstance(event, AgentResponseUpdateEvent):
                 streamed.add(event.update.message_id)
-                if turn._sink.reader is not None:
-                    turn._sink.reader.put(event.update)
+                if transcript.sink.reader is not None:
+                    transcript.sink.reader.put(event.update)
             if isinstance(event, AgentResponseDiscardedEvent):
-                turn._sink.tell_reader_to_discard(event.message_id)
+                transcript.sink.tell_reader_to_discard(event.message_id)
             if isinstance(
                 event, AgentResponseUpdateEvent | AgentResponseDiscardedEvent | ToolCallEvent
             ):
-                return turn._sink.is_heard
-            return turn._emits_responses or not isinstance(event, AgentResponseEvent)
+                return transcript.sink.is_heard
+            return outer.emits_responses or not isinstance(event, AgentResponseEvent)
 
-        node, is_own_node = turn._node, turn._on_progress is not None
+        node, is_own_node = outer.node, transcript.on_progress is not None
         prefix = self.name if node is None else node.id if is_own_node else f"{node.id}/{self.name}"
         scope = NestedScope(
             self._plan,
@@ -102,11 +108,13 @@ class WorkflowAgent(AIAgent):
             prefix,
             path,
             lets_out,
-            turn._count,
-            turn._on_progress,
+            outer.count,
+            transcript.on_progress,
         )
-        scope.connections = turn._connections
-        scope.reader = node.run.reader if node else turn._sink.reader  # only to wait for room in
+        scope.connections = outer.connections
+        scope.reader = (
+            node.run.reader if node else transcript.sink.reader
+        )  # only to wait for room in
         return scope
 
 
@@ -121,13 +129,13 @@ def _answers_in(outputs: list[Any]) -> Iterator[ChatMessage]:
             yield ChatMessage("assistant", as_text(output))
 
 
-async def _say(message: ChatMessage, turn: AgentTurn, is_streamed: bool) -> None:
+async def _say(message: ChatMessage, transcript: Transcript, is_streamed: bool) -> None:
     """Without its calls and reasoning, which are the workflow's own business."""
     media = [part for part in message.contents if isinstance(part, ImageContent | FileContent)]
     if not (message.text.strip() or media):
         return
-    turn._sink.message_id = message.id  # so that a reader can tell that it has seen it
+    transcript.sink.message_id = message.id  # so that a reader can tell that it has seen it
     # An inner agent's tokens reached the run when they were made, unless it was told to be quiet.
-    if not is_streamed and (message.author_name is None or turn._sink.reader is not None):
-        await turn.write(message.text)
-    turn.add("assistant", [*([TextContent(message.text)] if message.text else []), *media])
+    if not is_streamed and (message.author_name is None or transcript.sink.reader is not None):
+        await transcript.sink.write(message.text)
+    transcript.add("assistant", [*([TextContent(message.text)] if message.text else []), *media])

@@ -1,0 +1,86 @@
+"""Taking an agent through one turn, with the retries that its output type needs."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from agentflow.agents.turn import AgentTurn, parts_of
+from agentflow.errors import ContractError, InvalidOutputError
+from agentflow.events import AgentResponseEvent
+from agentflow.execution.scopes import warn
+from agentflow.messages.contents import FileContent, ImageContent
+from agentflow.messages.message import ChatMessage
+from agentflow.messages.response import AgentResponse
+from agentflow.support.writes import ABSENT
+
+Respond: TypeAlias = Callable[[AgentTurn], Awaitable[object]]
+
+
+async def complete_turn(respond: Respond, retries: int, turn: AgentTurn) -> AgentResponse:
+    scope, transcript, _, _ = parts_of(turn)
+    name = scope.agent_name
+    try:
+        with scope.tracer.span("invoke_agent", name, {"gen_ai.agent.name": name}):
+            async with scope.path:
+                value = await _valid_value(respond, retries, turn)
+    finally:
+        await scope.close()
+    response = AgentResponse(
+        transcript.accepted(), value, scope.usage, transcript.is_truncated, scope.response_id
+    )
+    if scope.node is not None and scope.emits_responses and not transcript.ends_in_replay:
+        scope.node.run.emit(AgentResponseEvent(scope.node.id, response))
+    return response
+
+
+async def _valid_value(respond: Respond, retries: int, turn: AgentTurn) -> object:
+    scope, transcript, _, output = parts_of(turn)
+    for retries_left in range(retries, -1, -1):
+        await _respond_once(respond, turn)
+        last = transcript.added[-1] if transcript.added else None
+        if last is not None and last.role == "tool":
+            return None  # a turn that a tool ended has no value
+        if output is None:
+            if last is None or not _says_something(last):
+                warn(f"{transcript.name!r} ended its turn with an empty reply.")
+            return None
+        try:
+            return output.parse(last.text if last and last.role == "assistant" else "")
+        except InvalidOutputError as error:
+            problem = "it was cut off at the token limit" if transcript.is_truncated else str(error)
+        if retries_left:
+            transcript.reject_last(
+                f"That reply can't be used: {problem}. Answer again with nothing but JSON that "
+                f"fits this schema: {json.dumps(output.schema)}"
+            )
+    failure = InvalidOutputError(
+        f"{transcript.name!r} gave no valid output in {retries + 1} tries. In the last, {problem}. "
+        "Use a stronger model, a simpler type, or more output_retries."
+    )
+    scope.path.drop_last_replies()
+    scope.path.excuse(failure)  # it says nothing of other agents' replies
+    raise failure
+
+
+async def _respond_once(respond: Respond, turn: AgentTurn) -> None:
+    """An agent that journals nothing itself, such as one on another SDK, is recorded whole."""
+    scope, transcript, _, _ = parts_of(turn)
+    before = len(transcript.added)
+    async with scope.path.child("respond", transcript.added) as path:
+        if (record := await path.look_up(is_reply=True)) is not ABSENT:
+            transcript.replay(record)
+            return
+        scope.attempt, transcript.ends_in_replay = path, False
+        if await respond(turn) is not None:
+            raise ContractError(
+                f"{respond.__qualname__} returned a value, which nobody would see. Pass the reply "
+                "to turn.write or turn.add."
+            )
+        transcript.finish_message()
+        if not path.has_children:
+            await path.record(AgentResponse(transcript.added[before:], id=""), is_reply=True)
+
+
+def _says_something(message: ChatMessage) -> bool:
+    has_media = any(isinstance(part, ImageContent | FileContent) for part in message.contents)
+    return has_media or bool(message.text.strip())

@@ -1,0 +1,67 @@
+"""The conversation as one turn finds it, and what the turn adds."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentflow.agents.view import view_for
+from agentflow.execution.token_sink import TokenSink
+from agentflow.messages.contents import Content, ToolResult
+from agentflow.messages.message import ChatMessage, Role
+from agentflow.messages.response import AgentResponse
+
+
+@dataclass(slots=True)
+class Transcript:
+    """The messages of one agent's turn: `earlier` ones, and those it has `added`.
+
+    `memories` are what agents keep beside messages, by name. `on_progress`, which only an agent's
+    own node gives, is told of `added` each time that a tool has run.
+    """
+
+    name: str
+    earlier: list[ChatMessage]
+    memories: dict[str, Any]
+    sink: TokenSink
+    reassign: bool = True
+    on_progress: Callable[[list[ChatMessage]], None] | None = None
+    added: list[ChatMessage] = field(default_factory=list)
+    is_truncated: bool = False
+    ends_in_replay: bool = False
+    _rejected: set[str] = field(default_factory=set)
+
+    def view(self) -> list[ChatMessage]:
+        return view_for(self.name, self.earlier + self.added, self.reassign)
+
+    def accepted(self) -> list[ChatMessage]:
+        return [message for message in self.added if message.id not in self._rejected]
+
+    def add(self, role: Role, contents: str | Content | Iterable[str | Content]) -> ChatMessage:
+        if role != "assistant":
+            self.finish_message()
+        message = ChatMessage(role, contents, author_name=self.name, id=self.sink.message_id)
+        self.added.append(message)
+        self.sink.start_next_message()
+        return message
+
+    def finish_message(self) -> None:
+        if self.sink.pieces:
+            self.add("assistant", "".join(self.sink.pieces))
+
+    def replay(self, record: AgentResponse) -> None:
+        self.added += record.messages
+        self.is_truncated, self.ends_in_replay = record.truncated, True
+        for message in record.messages:
+            self.sink.repeat_to_reader(message)
+
+    def note_results(self, results: list[ToolResult]) -> None:
+        """`results` are those of the last reply's calls, as they stand."""
+        self.ends_in_replay = False
+        if self.on_progress is not None:
+            answers = [ChatMessage("tool", result, author_name=self.name) for result in results]
+            self.on_progress(self.added + answers)
+
+    def reject_last(self, correction: str) -> None:
+        """The agent remembers its bad reply and the correction. Nobody else gets them."""
+        bad = [message for message in self.added[-1:] if message.role == "assistant"]
+        self._rejected.update(message.id for message in (*bad, self.add("user", correction)))

@@ -1,0 +1,55 @@
+"""What an agent's turn can reach, inside a run or outside one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agentflow.errors import ContractError
+from agentflow.events import WorkflowEvent
+from agentflow.execution.connections import Connections
+from agentflow.execution.journal import Journal, JournalRoot, Question
+from agentflow.execution.scopes import current_call
+from agentflow.execution.tracing import current_tracer
+from agentflow.messages.response import Usage
+
+
+class TurnScope:
+    """A turn's link to the handler call that it runs in, if any. `input` keys its journal path."""
+
+    def __init__(self, agent_name: str, *input: object) -> None:
+        call = current_call.get()
+        if call is not None and call.has_failed:
+            raise ContractError(
+                f"{agent_name!r} was called by a task that outlived its handler, which has parked "
+                "or failed. Use a task group, which ends with the handler, not asyncio.gather."
+            )
+        call = call if call is not None and call.is_open else None
+        if call and not call.node.run.on_event_loop:
+            raise ContractError(f"{agent_name!r} can't stream in a thread. Use an `async def`.")
+        self.agent_name = agent_name
+        self.node = call.node if call else None
+        self.emits_updates = bool(call and call.emit_updates and not call.node.quiet)
+        self.emits_responses = bool(call and call.emit_responses and not call.node.quiet)
+        self.connections = call.node.run.connections if call else Connections()
+        self.tracer = current_tracer()
+        self.usage = Usage()
+        caller = call.path if call else JournalRoot(Journal(), "")
+        self.path = self.attempt = caller.child("turn", agent_name, *input)  # `attempt` is under it
+        self.response_id = self.path.unique_key
+
+    def announce(self, event_of: Callable[[str], WorkflowEvent]) -> None:
+        """Emit the event that `event_of` makes of the node's id, unless the agent is quiet."""
+        if self.node is not None and self.emits_updates:
+            self.node.run.emit(event_of(self.node.id))
+
+    def count(self, usage: Usage) -> None:
+        self.usage += usage
+        if self.node is not None:
+            self.node.run.note_usage(usage)
+
+    def question(self, data: object, response_type: Any) -> Question:
+        asker = self.node.run.full_id(self.node.id) if self.node else self.agent_name
+        return Question(asker, data, response_type)
+
+    async def close(self) -> None:
+        if self.node is None:
+            await self.connections.release()
