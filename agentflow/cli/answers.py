@@ -9,11 +9,10 @@ from agentflow.errors import InvalidInputError
 from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.messages.texts import as_json, as_text
-from agentflow.runtime.answer_text import answer_from_text
-from agentflow.runtime.arrivals import open_request
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.support.shapes import Shape
 from agentflow.support.terminal import one_line, printable
+from agentflow.workflow.hosting import answer_for
 
 
 def describe_request(request: ExternalRequest) -> str:
@@ -31,7 +30,7 @@ def read_answers(run: Run, options: list[str]) -> dict[str, object]:
         id, equals, text = option.partition("=")
         if not equals or id in answers:
             raise InvalidInputError(f"--answer takes ID=JSON, once for each id, unlike {option!r}.")
-        answers[id] = answer_from_text(open_request(run._engine.state, id).for_caller(id), text)
+        answers[id] = answer_for(run, id, text)
     return answers
 
 
@@ -42,7 +41,7 @@ async def ask_at_console(run: StreamingRun, request: ExternalRequest) -> bool:
     kind = " or ".join({"bool": "y/n", "str": "text"}.get(option, option) for option in options)
     while (line := await read_line(f"[{kind}] ")) is not None:
         try:
-            await run.send_response(request.id, answer_from_text(request, line))
+            await run.send_response(request.id, answer_for(run, request.id, line))
         except InvalidInputError as error:
             if not sys.stdin.isatty():
                 raise

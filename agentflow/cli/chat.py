@@ -8,10 +8,10 @@ from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import LimitOptions
 from agentflow.cli.output import Display, note
 from agentflow.errors import ExecutorError, InvalidInputError, RunStateError
-from agentflow.runtime.arrivals import input_from_text
 from agentflow.runtime.run import StreamingRun
 from agentflow.status import RunStatus
 from agentflow.stores.log import RunLog
+from agentflow.workflow.hosting import input_for
 from agentflow.workflow.workflow import Workflow
 
 
@@ -67,7 +67,7 @@ async def _send_next_line(run: StreamingRun, display: Display) -> bool:
         if not at_terminal:
             display.echo(line)
         try:
-            await run.send_message(input_from_text(run._engine.plan.start, line))
+            await run.send_message(input_for(run, line))
         except InvalidInputError as error:
             if not at_terminal:
                 raise

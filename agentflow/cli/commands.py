@@ -9,7 +9,7 @@ import typer
 from agentflow.cli import options, runs, server
 from agentflow.cli.answers import read_answers
 from agentflow.cli.chat import converse, open_chat
-from agentflow.cli.inputs import input_for, read_input, read_text
+from agentflow.cli.inputs import read_input, read_text
 from agentflow.cli.interactive import run_and_exit, run_interactively
 from agentflow.cli.invocation import Invocation, open_engine
 from agentflow.cli.options import LimitOptions, open_store
@@ -17,7 +17,7 @@ from agentflow.cli.output import Display, Style
 from agentflow.cli.parameters import PlaceholderClient
 from agentflow.cli.targets import load_workflow
 from agentflow.cli.worker import work
-from agentflow.runtime.arrivals import input_from_text
+from agentflow.workflow.hosting import input_for
 from agentflow.workflow.workflow import Workflow
 
 app = typer.Typer(help="Run, serve and draw multi-agent workflows.", add_completion=False)
@@ -59,7 +59,7 @@ def run(
 
     async def main() -> None:
         async with built as workflow:
-            input = input_for(workflow._plan.start, given)
+            input = input_for(workflow, given)
             async with workflow.stream(
                 input, store=opened, run_id=run_id, limits=limits, engine=engine
             ) as run:
@@ -130,7 +130,7 @@ def resume(
 
     async def main() -> None:
         async with built as workflow:
-            input = None if text is None else input_from_text(workflow._plan.start, text)
+            input = None if text is None else input_for(workflow, text)
             stored = await workflow.get_run(run_id, store=opened, engine=engine)
             responses = read_answers(stored, answers or [])
             limits = LimitOptions(max_steps, max_model_calls, max_tokens).over(stored.limits)

@@ -5,9 +5,7 @@ import sys
 from pathlib import Path
 
 from agentflow.errors import InvalidInputError
-from agentflow.graph.node import Node
 from agentflow.messages.document import MOST_CHARACTERS, Document
-from agentflow.runtime.arrivals import input_from_text
 
 
 def read_input(argument: str | None, file: Path | None) -> str | Document:
@@ -18,16 +16,6 @@ def read_input(argument: str | None, file: Path | None) -> str | Document:
     document = Document.read(file)
     _refuse_if_empty(document.text.removeprefix("\ufeff"), repr(document.name))
     return document
-
-
-def input_for(start: Node, given: str | Document) -> object:
-    """A file goes whole to a node that names `Document`, and to any other as its text."""
-    if isinstance(given, str):
-        return input_from_text(start, given)
-    if start.handlers.takes.names(Document):
-        return given
-    text = io.StringIO(given.text.removeprefix("\ufeff"), newline=None).read()
-    return input_from_text(start, text.strip("\n"))
 
 
 def read_text(argument: str | None) -> str:

@@ -12,6 +12,7 @@ from agentflow.errors import RunNotFoundError
 from agentflow.messages.response import Usage
 from agentflow.messages.texts import jsonable
 from agentflow.runtime.checkpoints.overview import overview
+from agentflow.runtime.remote.remote_run import take_over_from_workers
 from agentflow.status import RunStatus
 from agentflow.stores.entries import dump_json
 from agentflow.stores.log import RunLog
@@ -82,10 +83,6 @@ def prune(
 @app.command()
 def cancel(run_id: RunId, store: StoreName = DEFAULT_STORE, verbose: Verbose = False) -> None:
     """Take a run that nobody follows back from Temporal's workers. It can be resumed."""
-    from agentflow.runtime.remote.remote_run import (
-        take_over_from_workers,
-    )  # no other command needs it
-
     anyio.run(take_over_from_workers, open_store(store), run_id)
 
 

@@ -1,11 +1,9 @@
 """What the outside does to a run between and during its steps: input, answers, and rewinds."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Mapping, MutableSequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import anyio
 
@@ -18,6 +16,7 @@ from agentflow.messages.texts import as_text
 from agentflow.runtime import arrivals, pauses, scheduler
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.engine import Engine
+from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.state import Envelope, Report, RunState
 from agentflow.runtime.step_loop import StepLoop
 from agentflow.status import Checkpoint, RunStatus, check_run_id
@@ -26,9 +25,6 @@ from agentflow.stores.history import History
 from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
-
-if TYPE_CHECKING:
-    from agentflow.runtime.remote.dispatcher import ExternalEngine
 
 _INTERRUPTED = (RunStatus.CANCELLED, RunStatus.FAILED)
 
@@ -53,7 +49,7 @@ class Control:
         if external is not None:
             from agentflow.runtime.remote import engine as remote  # most programs never need it
 
-            store = remote.shared_store(external, store)
+            store = shared_store(external, store)
         run_id = new_id() if run_id is None else check_run_id(run_id)
         if not isinstance(store, Store | None):
             raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
@@ -74,6 +70,14 @@ class Control:
         if checkpointer and store is not None and (keeps_events or store.keep_events):
             self.log = checkpointer.event_log = EventLog(store, run_id)
             scope.log = self.log.add
+
+    @property
+    def step(self) -> int:
+        return self.engine.state.step
+
+    def outlive_caller(self, outlives: bool) -> None:
+        """Whether the run's workers, if it has any, go on when this process cancels it."""
+        self.engine.outlives_caller = outlives
 
     async def look(self, history: History | None = None) -> None:
         """Read a stored run without owning it."""

@@ -14,9 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentflow.errors import ConfigurationError
 from agentflow.limits import Limits
-from agentflow.runtime.remote.compatibility import check_can_run_on_workers
 from agentflow.runtime.remote.dispatcher import ExternalEngine
-from agentflow.runtime.remote.engine import shared_store
 from agentflow.server.guard import Guard
 from agentflow.server.protocols import bodies
 from agentflow.server.protocols.chat_api import ChatApi
@@ -25,6 +23,7 @@ from agentflow.server.protocols.problems import RefusalError, error_response, js
 from agentflow.server.protocols.runs_api import RunsApi
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores.store import Store
+from agentflow.workflow.hosting import store_for
 from agentflow.workflow.workflow import Workflow
 
 _INSPECTOR = Path(__file__).with_name("inspector")
@@ -58,9 +57,7 @@ class Server:
                 "A server needs one or more workflows, each with its own name."
             )
         if engine is not None:
-            store = shared_store(engine, store)
-            for workflow in workflows:
-                check_can_run_on_workers(workflow._plan)
+            store = store_for(engine, store, workflows)
         if store is None:
             raise ConfigurationError("A server needs a store, or an engine that has one.")
         self._supervisor = Supervisor(by_name, store, engine, max_runs, limits)

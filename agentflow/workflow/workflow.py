@@ -1,13 +1,11 @@
 """A built workflow."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -22,12 +20,10 @@ from agentflow.graph.plan import Plan
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.limits import Limits
 from agentflow.runtime.control import Control
+from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.stores.store import Store
 from agentflow.workflow.agent import WorkflowAgent
-
-if TYPE_CHECKING:
-    from agentflow.runtime.remote.dispatcher import ExternalEngine
 
 
 class Workflow:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agentflow.errors import InvalidInputError
 from agentflow.stores.store import Store
 
 
@@ -61,3 +62,11 @@ class ExternalEngine:
         self.store = store
         self._dispatcher = dispatcher
         self._version = version
+
+
+def shared_store(external: ExternalEngine, store: Store | None) -> Store:
+    if not isinstance(external, ExternalEngine):
+        raise InvalidInputError(f"engine takes a TemporalEngine, not {external!r:.80}.")
+    if store is not None and store is not external.store:
+        raise InvalidInputError("The engine has a store of its own. Leave out store=.")
+    return external.store

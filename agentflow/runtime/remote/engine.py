@@ -4,7 +4,7 @@ from functools import partial
 
 import anyio
 
-from agentflow.errors import EngineError, InvalidInputError, RunError, StoreError
+from agentflow.errors import EngineError, RunError, StoreError
 from agentflow.events import (
     SubworkflowWarningEvent,
     WorkflowErrorEvent,
@@ -27,17 +27,8 @@ from agentflow.runtime.step_loop import BeforeStep, Change
 from agentflow.status import AT_REST, RunStatus
 from agentflow.stores.history import History
 from agentflow.stores.shared_log import SharedLog
-from agentflow.stores.store import Store
 from agentflow.support.channel import Signal
 from agentflow.support.tasks import background_tasks
-
-
-def shared_store(external: ExternalEngine, store: Store | None) -> Store:
-    if not isinstance(external, ExternalEngine):
-        raise InvalidInputError(f"engine takes a TemporalEngine, not {external!r:.80}.")
-    if store is not None and store is not external.store:
-        raise InvalidInputError("The engine has a store of its own. Leave out store=.")
-    return external.store
 
 
 class RemoteEngine(Engine):

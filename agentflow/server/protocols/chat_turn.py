@@ -9,8 +9,6 @@ from agentflow.events import AgentResponseUpdateEvent, SuperStepCompletedEvent, 
 from agentflow.messages.contents import ImageContent
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponseUpdate
-from agentflow.runtime.answer_text import answer_from_text
-from agentflow.runtime.arrivals import input_from_messages, open_request
 from agentflow.runtime.run import StreamingRun
 from agentflow.server.protocols.bodies import Completion, WireMessage
 from agentflow.server.protocols.bookmarks import Bookmark, Bookmarks, Position
@@ -20,6 +18,7 @@ from agentflow.server.service.live_run import LiveRun
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.status import RunStatus
 from agentflow.support.ids import new_id
+from agentflow.workflow.hosting import answer_for, control_of, input_for, send
 
 
 class ChatTurn:
@@ -97,16 +96,16 @@ class ChatTurn:
         if self._replier is not None:
             return
         point = self._position and self._position.checkpoint
-        if point and not self._answers and run._engine.state.step != point.step + 1:
+        if point and not self._answers and control_of(run).step != point.step + 1:
             raise RunBusyError(f"Run {run.id!r} has gone on.")
         said = _as_messages(self._new if self._position else self._messages)
         if not (said or self._answers):
             raise InvalidInputError("The user's message is empty.")
-        message = input_from_messages(self._workflow._plan.start, said) if said else None
-        arrival, replier = run._control.check(message, await self._due_answers(run)), Replier(run)
-        await run._accept(arrival)
+        message = input_for(run, said) if said else None
+        answers, replier = await self._due_answers(run), Replier(run)
+        await send(run, message, answers)
         self._replier = replier
-        if arrival.answers:
+        if answers:
             await self._bookmarks.leave(self._answered, self._bookmark(run.id, 0))
 
     async def _due_answers(self, run: StreamingRun) -> dict[str, object]:
@@ -114,10 +113,7 @@ class ChatTurn:
         is_interrupted = run.status in (RunStatus.FAILED, RunStatus.CANCELLED)
         if self._answers and is_interrupted and await self._bookmarks.find(self._answered):
             return {}
-        return {
-            id: answer_from_text(open_request(run._engine.state, id).for_caller(id), text)
-            for id, text in self._answers.items()
-        }
+        return {id: answer_for(run, id, text) for id, text in self._answers.items()}
 
     @property
     def _answered(self) -> list[WireMessage]:

@@ -8,12 +8,15 @@ from starlette.responses import Response
 
 from agentflow import errors
 from agentflow.execution.scopes import logger
+from agentflow.server.service.supervisor import TooManyRunsError, UnknownWorkflowError
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line
 
 _STORES_ADDRESS = re.compile(r"""\b\w+Store\((['"]).*?\1\)""")
 # The first that fits counts.
 _KINDS: list[tuple[type[BaseException], int, str]] = [
+    (UnknownWorkflowError, 404, "model_not_found"),
+    (TooManyRunsError, 429, "too_many_runs"),
     (errors.InvalidInputError, 400, "invalid_input"),
     (errors.ContextOverflowError, 400, "context_length_exceeded"),
     (errors.ContentFilterError, 400, "content_filter"),

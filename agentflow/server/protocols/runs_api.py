@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import AsyncIterator
-from dataclasses import asdict
 from typing import Any
 
 from sse_starlette import EventSourceResponse
@@ -18,10 +17,7 @@ from agentflow.errors import (
     RunStateError,
     SerializationError,
 )
-from agentflow.graph.diagram_model import diagram_of
 from agentflow.messages.texts import jsonable
-from agentflow.runtime.answer_text import answer_from_text
-from agentflow.runtime.arrivals import input_from_json, input_from_text, open_request
 from agentflow.runtime.checkpoints.overview import at_checkpoint, overview
 from agentflow.runtime.run import StreamingRun
 from agentflow.server.protocols import bodies
@@ -33,6 +29,7 @@ from agentflow.stores.event_log import last_batch
 from agentflow.stores.history import History
 from agentflow.stores.log import RunLog
 from agentflow.support.ids import new_id
+from agentflow.workflow.hosting import answer_for, control_of, describe_workflow, input_for
 from agentflow.workflow.workflow import Workflow
 
 _SEND_TIMEOUT = 60  # a reader that takes nothing for this long is dropped, and can reconnect
@@ -46,14 +43,7 @@ class RunsApi:
 
     async def workflows(self, request: Request) -> Response:
         """The served workflows, with their graphs."""
-        described = [
-            {
-                "name": name,
-                "takes": str(w._plan.start.handlers.takes),
-                "graph": asdict(diagram_of(w._graph, True)),
-            }
-            for name, w in self._supervisor.workflows.items()
-        ]
+        described = list(map(describe_workflow, self._supervisor.workflows.values()))
         return json_response({"workflows": described})
 
     async def list_runs(self, request: Request) -> Response:
@@ -102,10 +92,8 @@ class RunsApi:
         """Answer an open request."""
 
         async def respond(run: StreamingRun) -> None:
-            asked = open_request(run._engine.state, body.request_id).for_caller(body.request_id)
-            await run.send_response(
-                asked.id, answer_from_text(asked, json.dumps(body.value), is_json=True)
-            )
+            value = answer_for(run, body.request_id, json.dumps(body.value), is_json=True)
+            await run.send_response(body.request_id, value)
 
         return await self._act(*await self._find(request), respond)
 
@@ -158,19 +146,15 @@ class RunsApi:
         """With their schemas, unless the workflow has changed too much to read the run."""
         run = self._supervisor.open(workflow, history.summary.id, is_new=False)
         try:
-            await run._control.look(history)
+            await control_of(run).look(history)
         except (RunStateError, SerializationError):
             return []
         return list(map(request_fields, run.pending_requests))
 
 
 def _sending(workflow: Workflow, value: object) -> Act:
-    start = workflow._plan.start
-    message = (
-        input_from_text(start, value)
-        if isinstance(value, str)
-        else input_from_json(start, json.dumps(value))
-    )
+    is_text = isinstance(value, str)
+    message = input_for(workflow, str(value) if is_text else json.dumps(value), is_json=not is_text)
     return lambda run: run.send_message(message)
 
 

@@ -12,6 +12,7 @@ from agentflow.limits import Limits, chosen_in
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import RunStatus
 from agentflow.support.channel import Signal
+from agentflow.workflow.hosting import control_of
 
 Act = Callable[[StreamingRun], Awaitable[None]]
 Listener = Callable[[WorkflowEvent], None]
@@ -37,7 +38,7 @@ class LiveRun:
 
     def leave_to_workers(self) -> None:
         """If it has any, they go on when this server stops."""
-        self.run._engine.outlives_caller = self._listener is None
+        control_of(self.run).outlive_caller(self._listener is None)
 
     async def wait_until_over(self) -> None:
         while not self.is_over:
@@ -50,7 +51,7 @@ class LiveRun:
             with room:
                 async with self.run.resume_stream() as stream:
                     if limits is not None:  # a stored run keeps those that the server doesn't set
-                        stream._control.set_limits(replace(stream.limits, **chosen_in(limits)))
+                        control_of(stream).set_limits(replace(stream.limits, **chosen_in(limits)))
                     await act(stream)
                     await self._see_through(stream)
         except Exception as error:
@@ -65,7 +66,7 @@ class LiveRun:
             self.changed.notify()
 
     async def _see_through(self, stream: StreamingRun) -> None:
-        log = stream._control.log
+        log = control_of(stream).log
         assert log is not None
         log.is_owed = self._listener is None
         log.add_status(RunStatus.RUNNING)

@@ -12,22 +12,31 @@ import anyio
 from agentflow.errors import AgentflowError, RunBusyError
 from agentflow.execution.scopes import logger
 from agentflow.limits import Limits
-from agentflow.runtime.control import Control
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
-from agentflow.server.protocols.problems import RefusalError
 from agentflow.server.service.live_run import Act, Listener, LiveRun
 from agentflow.stores.event_log import Json, events_of, last_batch, read_batches
 from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.channel import Signal
 from agentflow.support.tasks import background_tasks
+from agentflow.workflow.hosting import control_of, logged_run
 from agentflow.workflow.workflow import Workflow
 
 _RETRY_TIME = 1.0  # seconds, for a run that another process still owns
 
 
+class UnknownWorkflowError(Exception):
+    """The server has no workflow of that name."""
+
+
+class TooManyRunsError(Exception):
+    """The server is driving as many runs as it may."""
+
+
 class Supervisor:
+    """The owner of a server's runs, which starts, follows and recovers them."""
+
     def __init__(
         self,
         workflows: Mapping[str, Workflow],
@@ -63,19 +72,19 @@ class Supervisor:
 
     def workflow(self, name: str) -> Workflow:
         if name not in self.workflows:
-            raise RefusalError(404, "model_not_found", f"No workflow {name!r:.80} is served here.")
+            raise UnknownWorkflowError(f"No workflow {name!r:.80} is served here.")
         return self.workflows[name]
 
     def open(self, workflow: Workflow, run_id: str, *, is_new: bool) -> Run:
-        control = Control(workflow._plan, run_id, self.store, is_new, self._engine, True)
-        assert control.log is not None
-        control.log.on_write = partial(self._tell_readers, run_id)
-        return Run(control)
+        run = logged_run(workflow, run_id, self.store, self._engine, is_new)
+        if log := control_of(run).log:
+            log.on_write = partial(self._tell_readers, run_id)
+        return run
 
     @contextmanager
     def taking_room(self) -> Iterator[None]:
         if self._room <= 0:
-            raise RefusalError(429, "too_many_runs", "The server is at its limit of runs at once.")
+            raise TooManyRunsError("The server is at its limit of runs at once.")
         self._room -= 1
         try:
             yield
@@ -175,7 +184,7 @@ class Supervisor:
         try:
             if (last := await last_batch(self.store, run_id)) and last.is_owed:
                 await self.act(workflow, run_id, leave_as_is)
-        except (RefusalError, RunBusyError):
+        except (TooManyRunsError, RunBusyError):
             return False
         except AgentflowError as error:
             logger.warning("Run %r was not resumed: %s", run_id, error)

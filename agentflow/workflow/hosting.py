@@ -1,0 +1,68 @@
+"""The inner interface: all that the server and the command line need beyond the public API.
+
+They touch no private member, and of the runtime they import only what `pyproject.toml` lists.
+"""
+
+import io
+from collections.abc import Awaitable, Iterable, Mapping
+from dataclasses import asdict
+
+from agentflow.graph.diagram_model import diagram_of
+from agentflow.messages.document import Document
+from agentflow.messages.message import ChatMessage
+from agentflow.runtime import arrivals
+from agentflow.runtime.answer_text import answer_from_text
+from agentflow.runtime.control import Control
+from agentflow.runtime.remote.compatibility import check_can_run_on_workers
+from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
+from agentflow.runtime.run import Run, StreamingRun
+from agentflow.stores.store import Store
+from agentflow.workflow.workflow import Workflow
+
+
+def describe_workflow(workflow: Workflow) -> dict[str, object]:
+    takes, diagram = workflow._plan.start.handlers.takes, diagram_of(workflow._graph, True)
+    return {"name": workflow.name, "takes": str(takes), "graph": asdict(diagram)}
+
+
+def input_for(
+    target: Workflow | Run, given: str | Document | list[ChatMessage], *, is_json: bool = False
+) -> object:
+    """`given` in a form that the start node takes. A file goes whole only if that is named."""
+    start = (target._plan if isinstance(target, Workflow) else target._engine.plan).start
+    if isinstance(given, list):
+        return arrivals.input_from_messages(start, given)
+    if isinstance(given, Document):
+        if start.handlers.takes.names(Document):
+            return given
+        given = io.StringIO(given.text.removeprefix("\ufeff"), newline=None).read().strip("\n")
+    return (arrivals.input_from_json if is_json else arrivals.input_from_text)(start, given)
+
+
+def answer_for(run: Run, request_id: str, text: str, *, is_json: bool = False) -> object:
+    request = arrivals.open_request(run._engine.state, request_id).for_caller(request_id)
+    return answer_from_text(request, text, is_json=is_json)
+
+
+def send(run: StreamingRun, message: object, responses: Mapping[str, object]) -> Awaitable[None]:
+    """Give the run both, or if either is refused, neither."""
+    return run._accept(run._control.check(message, responses))
+
+
+def logged_run(
+    workflow: Workflow, run_id: str, store: Store, engine: ExternalEngine | None, is_new: bool
+) -> Run:
+    """A run whose events are logged, whatever the store's `keep_events`."""
+    return Run(Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True))
+
+
+def control_of(run: Run) -> Control:
+    return run._control
+
+
+def store_for(engine: ExternalEngine, store: Store | None, workflows: Iterable[Workflow]) -> Store:
+    """The engine's store. Raises unless its workers could run all of `workflows`."""
+    store = shared_store(engine, store)
+    for workflow in workflows:
+        check_can_run_on_workers(workflow._plan)
+    return store
