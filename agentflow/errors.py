@@ -124,7 +124,7 @@ class InvalidOutputError(ModelError):
 
 
 class Parked(BaseException):
-    """Unwinds a handler that waits for an answer. No `except Exception` or retry catches it."""
+    """The signal that unwinds a handler to wait for an answer. `except Exception` misses it."""
 
 
 def leaves_of(error: BaseException) -> list[BaseException]:

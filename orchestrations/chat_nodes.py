@@ -12,7 +12,7 @@ _INJECTED = "injected-"
 
 
 class MessageInjectingExecutor(ChatProtocolExecutor):
-    """Passes the conversation on with `messages` added. Text becomes a user's message."""
+    """A node that passes the conversation on with `messages` added. Text becomes a user's."""
 
     def __init__(self, id: str, messages: Messages) -> None:
         super().__init__(id)
@@ -33,7 +33,7 @@ class MessageInjectingExecutor(ChatProtocolExecutor):
 
 
 class OutputMessagesExecutor(ChatProtocolExecutor):
-    """Yields the messages of each turn, as one list."""
+    """A node that yields the messages of each turn, as one list."""
 
     def __init__(self, id: str = "output") -> None:
         super().__init__(id)

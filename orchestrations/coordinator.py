@@ -45,7 +45,7 @@ class Intake(ChatProtocolExecutor):
 
 
 class Coordinator(ChatProtocolExecutor):
-    """Keeps the conversation, and sends each speaker what it has not heard.
+    """The node that keeps the conversation, and sends each speaker what it has not heard.
 
     Input that comes during a turn starts the next one.
     """

@@ -43,7 +43,7 @@ _by_embedder: dict[int, _Embedded] = {}
 
 @dataclass
 class ExampleRouting:
-    """`examples` are by agent's name."""
+    """A matcher of messages to agents, by `examples` under each agent's name."""
 
     embedder: Embedder
     examples: Mapping[str, list[str]]

@@ -26,7 +26,7 @@ _END = "FINISHED"
 
 
 class GroupChatManager(Coordinator):
-    """Extend this with `select_speaker`. It is an executor: keep what it remembers in state fields.
+    """The node that picks speakers. Implement `select_speaker`, and remember in state fields.
 
     `participants` maps names to descriptions, and `speakers` lists who has spoken in this turn.
     """

@@ -51,7 +51,7 @@ class _Autonomy:
 
 
 class HandoffBuilder(OrchestrationBuilder):
-    """`start` gets the first message. A reply with no transfer ends the turn.
+    """A team in which `start` gets the first message, and a reply with no transfer ends the turn.
 
     The next message goes to the agent who spoke last, or with `next_turn="start"`, to `start`.
     """

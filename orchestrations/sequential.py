@@ -36,7 +36,7 @@ class Step:
 
 
 class SequentialBuilder(OrchestrationBuilder):
-    """Each step sees the conversation so far, or with `chain_only` just the last reply."""
+    """A pipeline whose steps see the conversation so far, or with `chain_only` the last reply."""
 
     def __init__(
         self, *steps: Participant | Step, chain_only: bool = False, name: str = "sequential"

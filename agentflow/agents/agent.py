@@ -33,7 +33,7 @@ from agentflow.tools.tool import Tool, ToolLike, as_tools, tool
 
 
 class AIAgent(ABC):
-    """Something that answers a conversation, and holds none itself. Implement `respond`.
+    """An agent: it answers a conversation, and holds none itself. Implement `respond`.
 
     With an `output_type`, the last message is parsed into `response.value`. An invalid one is
     sent back with the validation error, up to `output_retries` times.

@@ -17,7 +17,7 @@ from agentflow.tools.tool import Tool, ToolLike, as_tools
 
 
 class ChatAgent(AIAgent):
-    """Calls its model, and runs the tools that the model asks for, until the model answers.
+    """An agent that calls its model, and runs the tools it asks for, until the model answers.
 
     A turn fails if the model asks for tools more than `max_tool_rounds` times in a row. With a
     `context_window`, older messages are left out of a request that would exceed it, or if there is

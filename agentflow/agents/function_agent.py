@@ -13,7 +13,7 @@ from agentflow.support.shapes import type_name
 
 
 class FunctionAgent(AIAgent):
-    """Answers with `fn(messages)`: an async function that returns text, or yields it in pieces."""
+    """An agent that answers with `fn(messages)`, which is async and returns or yields text."""
 
     _calls_tools = False
 

@@ -18,7 +18,7 @@ _MOST_OPENINGS_TRIED = 50  # keeps the search linear in a reply full of stray br
 
 
 class OutputFormat:
-    """Servers want an object at the top, so any other type travels as `{"value": ...}`."""
+    """An output type's schema and parser. Any but an object travels as `{"value": ...}`."""
 
     def __init__(self, output_type: Any) -> None:
         try:

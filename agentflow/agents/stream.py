@@ -13,7 +13,7 @@ Converse = Callable[[Channel[AgentResponseUpdate]], Awaitable[AgentResponse]]
 
 
 class AgentStream:
-    """Iterate it for updates. After the last, `response` holds the whole turn."""
+    """An iterator of a turn's updates. After the last, `response` holds the whole turn."""
 
     def __init__(self, converse: Converse, tasks: TaskGroup) -> None:
         self._converse: Converse | None = converse

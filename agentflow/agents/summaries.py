@@ -18,6 +18,8 @@ _INSTRUCTIONS = (
 
 
 class Summarizer:
+    """A turn's writer of notes on the messages that no longer fit."""
+
     def __init__(self, client: Model, window: int, count: Tokenizer, turn: TurnParts) -> None:
         self._client = client
         self._window = window

@@ -26,7 +26,7 @@ class TurnParts(NamedTuple):
 
 
 class AgentTurn:
-    """Given to `AIAgent.respond`: read `messages`, then `write` the reply or `add` messages.
+    """One turn, given to `AIAgent.respond`: read `messages`, then `write` or `add` the reply.
 
     Inside a workflow it also streams into the run, spends the run's budget, and is journalled.
     """

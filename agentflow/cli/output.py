@@ -37,6 +37,8 @@ class Style(enum.Enum):
 
 
 class Display:
+    """A run's events on standard output, in one style."""
+
     def __init__(self, style: Style, *, hides_documents: bool = False) -> None:
         """With `hides_documents`, an output that is a `Document` is left to the file it goes to."""
         self._style = style

@@ -17,7 +17,7 @@ MakeClient: TypeAlias = Callable[[str | None], ChatClient]
 
 
 class PlaceholderClient(ChatClient):
-    """Lets a workflow be built where no node of it will run."""
+    """A client for a workflow that is built where no node of it will run."""
 
     async def complete(self, request: ChatRequest, write: Write) -> ChatReply:
         raise ConfigurationError(
@@ -26,6 +26,8 @@ class PlaceholderClient(ChatClient):
 
 
 class Parameters:
+    """A target function's arguments, from `--set`."""
+
     def __init__(self, target: str, function: Callable[..., Any], settings: list[str]) -> None:
         signature = Signature(function)
         named = {

@@ -9,7 +9,7 @@ from agentflow.models.tokens import Tokenizer
 
 
 class FallbackClient(ChatClient):
-    """Moves to the next of `clients` when one has failed, after its own retries, with a warning.
+    """A client that moves to the next of `clients`, with a warning, once one has given up.
 
     What a content filter refused is not tried elsewhere.
     """

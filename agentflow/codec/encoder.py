@@ -27,7 +27,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Encoder:
-    """Classes must be among `names`, unless that is None."""
+    """A writer of values as JSON. Their classes must be among `names`, unless that is None."""
 
     def __init__(self, pool: ValuePool, names: TypeNames | None, depth: int = 0) -> None:
         self._pool = pool

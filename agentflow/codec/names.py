@@ -23,7 +23,7 @@ class UnnamedTypeError(SerializationError):
 
 
 class TypeNames:
-    """Finds a class by its stored name, among annotations, their fields' types and subclasses."""
+    """An index of classes by stored name: annotations, their fields' types and subclasses."""
 
     def __init__(self, annotations: Iterable[object], fallback: TypeNames | None = None) -> None:
         self._fallback = fallback

@@ -19,7 +19,7 @@ class Sealed:
 @immutable
 @dataclass(frozen=True, slots=True)
 class StillSealed:
-    """What a `Sealed` is restored as, until someone names its type."""
+    """A restored `Sealed`, which stays JSON until someone names its type."""
 
     node: Json
     pool: ValuePool

@@ -23,6 +23,8 @@ _USUAL_CHUNK, _LONGEST_CHUNK = 8, 32
 
 
 class ValuePool:
+    """A run's shared values by digest: those `stored`, and those still `unsaved`."""
+
     def __init__(self, stored: Mapping[str, Json] | None = None) -> None:
         self.stored = {} if stored is None else stored
         self.unsaved: dict[str, Json] = {}

@@ -32,7 +32,7 @@ Default = TypeVar("Default")
 
 
 class WorkflowContext(Generic[Sends, Yields]):
-    """Given to a handler, annotated `WorkflowContext[what it sends, what it yields]`.
+    """A handler's link to its run, annotated `WorkflowContext[what it sends, what it yields]`.
 
     Sends, outputs and state changes take effect when the step ends, and not at all if the handler
     fails. Sending, yielding and adding events work with or without `await`, so plain `def`

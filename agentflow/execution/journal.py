@@ -38,7 +38,7 @@ class Question(NamedTuple):
 
 
 class Archive(Protocol):
-    """Where records go to outlive the process."""
+    """The durable copy of a journal's records."""
 
     def note_record(self, node_id: str, key: str, value: object) -> None: ...
     async def save(self) -> None: ...
@@ -108,7 +108,7 @@ class Journal:
 
 
 class JournalPath:
-    """Inside `async with path`, new paths are made under it."""
+    """The address of one call in a journal. Inside `async with`, new paths are made under it."""
 
     def __init__(
         self, root: JournalRoot, parent: JournalPath, key: str, order: tuple[int, ...]

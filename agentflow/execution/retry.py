@@ -28,7 +28,7 @@ _NEVER_HELPED_BY_A_RETRY = (
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """Make up to `attempts` tries at each message, when the handler raises one of `on`.
+    """A policy of up to `attempts` tries at each message, when the handler raises one of `on`.
 
     The wait starts at `delay` seconds and doubles, up to a minute.
     """

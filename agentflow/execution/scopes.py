@@ -54,7 +54,7 @@ _slice = _Slice()
 
 
 class RunScope:
-    """What all of a run's activations share: the event sink, the budget and open connections."""
+    """The things that a run's activations share: its event sink, budget and connections."""
 
     open_journal: Callable[[NodeScope], Journal]  # the engine's
 

@@ -9,7 +9,7 @@ from agentflow.support.ids import new_id
 
 
 class TokenSink:
-    """Where a turn's text goes as it is written: to the run, and to `agent.stream`'s `reader`."""
+    """The outlet of a turn's text as it is written: to the run, and to `agent.stream`'s reader."""
 
     def __init__(self, scope: TurnScope, reader: Channel[AgentResponseUpdate] | None) -> None:
         self.reader = reader

@@ -15,7 +15,7 @@ _NO_SPAN = nullcontext()
 
 
 class Tracer:
-    """Does nothing, and loads nothing."""
+    """The tracer that does nothing and loads nothing, and the base of the real one."""
 
     captures_content = False
 

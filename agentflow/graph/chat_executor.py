@@ -25,7 +25,7 @@ TURN_HANDLER = "_on_turn_token"
 
 
 class ChatProtocolExecutor(Executor, ABC):
-    """Buffers text and messages, and hands them to `take_turn` when a `TurnToken` comes."""
+    """A node that buffers text and messages, and hands them to `take_turn` on a `TurnToken`."""
 
     _messages_for_turn: list[ChatMessage] = state_field(
         default_factory=list, stored_as="_messages_for_turn"

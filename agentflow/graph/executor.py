@@ -16,7 +16,7 @@ from agentflow.support.signatures import attribute_hints
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """How the engine calls a node's handlers."""
+    """A node's retry, timeout and concurrency."""
 
     retry: Retry | None
     timeout: float | None

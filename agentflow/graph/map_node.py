@@ -20,7 +20,7 @@ from agentflow.support.stored_names import stored_as
 
 @dataclass(frozen=True, slots=True)
 class MapOptions:
-    """What `add_map` was told, besides the body."""
+    """The arguments of `add_map`, besides the body."""
 
     collect_id: str
     concurrency: int

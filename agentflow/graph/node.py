@@ -114,7 +114,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Graph:
-    """What one builder declared. A sub-workflow is one node of it."""
+    """The nodes and joins that one builder declared. A sub-workflow is one node of it."""
 
     name: str
     nodes: Mapping[str, Node]

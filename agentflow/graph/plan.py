@@ -10,6 +10,8 @@ from agentflow.graph.topology import Join, Topology
 
 
 class Plan:
+    """A workflow's nodes by path, with the topology that the scheduler works on."""
+
     def __init__(self, graph: Graph) -> None:
         self.name = graph.name
         self.nodes: dict[str, Node] = {}  # with each sub-workflow's boundary, which gets no mail

@@ -8,7 +8,7 @@ from agentflow.support.shapes import NOTHING, Shape
 
 
 class RequestPort(Executor):
-    """Makes a request of each `request_type` that it gets, and sends the answer along its edges."""
+    """A node that asks about each `request_type` it gets, and sends the answer along its edges."""
 
     def __init__(self, id: str, request_type: Any, response_type: Any) -> None:
         super().__init__(id)

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class StateField:
-    """Inside its node's activation, a private copy of the run's value. Outside, the first value.
+    """The descriptor behind `state_field`. In its node's activation it gives the run's value.
 
     The first value lives in the instance's `__dict__`, so `__init__` can set it.
     """

@@ -13,7 +13,7 @@ _OTHER_VIEWS = Shape.of(list[ChatMessage] | str)
 
 @stored_as("Subworkflow")
 class Subworkflow(Executor):
-    """Takes what its start takes, and sends its final outputs. A plan flattens it away."""
+    """A workflow as a node: it takes what its start takes, and sends its final outputs."""
 
     def __init__(self, id: str, graph: Graph) -> None:
         super().__init__(id)

@@ -75,7 +75,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """What came of the tool call `call_id`."""
+    """The outcome of the tool call `call_id`."""
 
     call_id: str
     text: str
@@ -91,7 +91,7 @@ class ReasoningContent:
 
 @dataclass(frozen=True, slots=True)
 class ProviderContent:
-    """What a provider wants back with its message, such as a signature. Only `origin` gets it."""
+    """Data to send back with a message, such as a signature. Only the provider `origin` gets it."""
 
     origin: str
     data: dict[str, Any] = field(hash=False, repr=False)

@@ -11,20 +11,20 @@ from agentflow.support.writes import ABSENT
 
 @dataclass(frozen=True, slots=True)
 class TurnToken:
-    """Tells a chat node to speak. `emit_events=False` silences agents for the rest of the turn."""
+    """A chat node's signal to speak. `emit_events=False` silences agents for the whole turn."""
 
     emit_events: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class ResetTranscript:
-    """Makes an agent node forget everything that reached it before this message."""
+    """A message that makes an agent node forget everything that reached it before."""
 
 
 @stored_as("Turn")
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """What a chat node said in one turn. Targets and conditions each get one view of it."""
+    """A chat node's messages of one turn. Targets and conditions each get one view of it."""
 
     messages: list[ChatMessage]
     response: AgentResponse | None = None

@@ -34,6 +34,8 @@ _NO_FIELDS: Mapping[str, Any] = {}
 
 
 class Activation:
+    """One node's work on its mail in one step."""
+
     __slots__ = (
         *("_cue", "_effects", "_instances", "_is_first"),
         *("_messages", "_node", "_scope", "_token"),

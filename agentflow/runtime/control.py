@@ -37,6 +37,8 @@ class Arrival(NamedTuple):
 
 
 class Control:
+    """A run's engine and event log, with the operations that its handles share."""
+
     def __init__(
         self,
         plan: Plan,

@@ -22,7 +22,7 @@ class Condition(enum.Enum):
 
 @dataclass(slots=True)
 class _Lease:
-    """Kept on the executor itself, because several workflows and threads may share it."""
+    """A lock on an executor, kept on it since several workflows and threads may share it."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     last_user: object = None

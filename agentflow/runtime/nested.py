@@ -41,7 +41,7 @@ _OF_THE_RUN = (
 
 
 class NestedScope(RunScope):
-    """`prefix` is where it stands in `outer`. `lets_out` sees each event, and may keep it in."""
+    """The scope of a run at `prefix` inside `outer`. `lets_out` may keep an event in."""
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from agentflow.support.writes import ScopeName, Writes
 
 
 class Cue(enum.IntEnum):
-    """What the outside input asked of agents. A node's sends inherit the highest in its mail."""
+    """The outside input's demand of agents. A node's sends inherit the highest in its mail."""
 
     BUFFER = 0
     SPEAK = 1
@@ -35,7 +35,7 @@ class Envelope:
 
 @dataclass(slots=True)
 class Batch:
-    """All that a join held when it fired, in the order of its sources."""
+    """The envelopes that a join held when it fired, in the order of its sources."""
 
     envelopes: list[Envelope]
 
@@ -78,7 +78,7 @@ class Parking:
 
 @dataclass(slots=True)
 class Effects:
-    """What one activation did. Nothing in the run changes until its step commits."""
+    """The results of one activation. Nothing in the run changes until its step commits."""
 
     envelopes: list[Envelope] = field(default_factory=list)
     outputs: list[WorkflowOutputEvent] = field(default_factory=list)
@@ -103,7 +103,7 @@ class Effects:
 
 @dataclass(slots=True)
 class Report:
-    """What a change of the state means for the caller, and for a store."""
+    """The outcome of a change of the state, for the caller and for a store."""
 
     outputs: list[WorkflowOutputEvent] = field(default_factory=list)
     warnings: list[tuple[str, str | None]] = field(default_factory=list)  # with the node concerned

@@ -33,7 +33,7 @@ class Change:
 
 
 class Driver(NamedTuple):
-    """Says that workers have the run in hand. Only those sent for this `id` may write to it."""
+    """The mark that workers have the run. Only those sent for this `id` may write to it."""
 
     id: str
     step_entry: int | None = None  # the number of the entry in which they began the open step

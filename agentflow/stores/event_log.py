@@ -67,7 +67,7 @@ async def last_batch(store: Backend, run_id: str) -> Batch | None:
 
 
 class EventLog:
-    """Written only by the run's owner. Ids count from 1."""
+    """The writer of a run's events, which only its owner has. Ids count from 1."""
 
     def __init__(self, store: Backend, run_id: str) -> None:
         self.is_owed = False

@@ -16,7 +16,7 @@ _ENTRY = re.compile(r"[0-9]{6,}\.json")
 
 
 class FileStore(DiskStore):
-    """Keeps runs as indented JSON files under the folder `path`."""
+    """A store of indented JSON files under the folder `path`."""
 
     async def run_ids(self) -> list[str]:
         def read() -> list[str]:

@@ -12,6 +12,8 @@ from agentflow.support.ids import new_id
 
 
 class History:
+    """A run's entries, folded into its latest slots, its values and its checkpoints."""
+
     def __init__(self, run_id: str, texts: Sequence[tuple[int, str]]) -> None:
         entries = _since_the_head(run_id, texts)
         for number, entry in enumerate(entries, texts[-1][0] + 1 - len(entries)):

@@ -6,7 +6,7 @@ from agentflow.stores.store import Store
 
 
 class MemoryStore(Store):
-    """Keeps runs in memory, in the same format and under the same rules as the others."""
+    """A store in memory, in the same format and under the same rules as the others."""
 
     def __init__(self, *, keep_events: bool = False) -> None:
         self.keep_events = keep_events

@@ -19,7 +19,7 @@ _PATIENCE = 10  # seconds
 
 
 class Owners:
-    """Not for use by two threads at once."""
+    """This process's claims on the runs of one store. Not for use by two threads at once."""
 
     def __init__(self, folder: Path) -> None:
         self.claims: dict[str, str] = {}

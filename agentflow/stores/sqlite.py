@@ -41,7 +41,7 @@ SELECT run_id, number, entry FROM (
 
 
 class SQLiteStore(DiskStore):
-    """Keeps runs in the file `path`, waiting up to `timeout` seconds when it is locked."""
+    """A store in the file `path`. It waits up to `timeout` seconds when that is locked."""
 
     def __init__(
         self, path: str | PathLike[str], *, timeout: float = 5, keep_events: bool = False

@@ -21,7 +21,7 @@ _SHORTEST_POLL, _LONGEST_POLL = 0.01, 0.25  # seconds
 
 
 class Store(ABC):
-    """Keeps each run as a log of JSON texts, numbered from 0.
+    """A place for runs, each kept as a log of JSON texts numbered from 0.
 
     To write your own, implement the seven abstract methods, and test it with
     `agentflow.testing.StoreConformance`. What they raise is reported as a `StoreError`.

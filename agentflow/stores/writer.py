@@ -19,7 +19,7 @@ from agentflow.support.writes import ABSENT
 
 
 class Writer:
-    """A slot's name is `family:member`, or one word. What fails to be written stays staged."""
+    """A writer of slots, named `family:member` or one word. A failed write stays staged."""
 
     def __init__(self, log: RunLog, workflow: str, *, is_new: bool) -> None:
         self._log = log

@@ -11,7 +11,7 @@ CAPACITY = 256
 
 
 class Signal:
-    """Wakes whoever waits now, and costs nothing when nobody does."""
+    """A notification of whoever waits now, which costs nothing when nobody does."""
 
     def __init__(self) -> None:
         self.count = 0  # of notifications
@@ -29,7 +29,7 @@ class Signal:
 
 
 class Channel(Generic[T]):
-    """`put` never blocks. Producers keep the buffer bounded by `wait_for_room`."""
+    """A queue whose `put` never blocks. Producers keep it bounded by `wait_for_room`."""
 
     def __init__(self) -> None:
         self.items: deque[T] = deque()

@@ -9,7 +9,7 @@ Writes: TypeAlias = dict[tuple[ScopeName, str], Any]
 
 
 class Absent(enum.Enum):
-    """Stands for the value of a key that was deleted or never set."""
+    """The stand-in for the value of a key that was deleted or never set."""
 
     ABSENT = enum.auto()
 

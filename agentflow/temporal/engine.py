@@ -28,7 +28,7 @@ SHUTDOWN_GRACE = 20  # seconds for nodes to finish, before they are left to anot
 
 
 class TemporalEngine(ExternalEngine):
-    """Runs workflows on workers that share `store`. On asyncio only.
+    """An engine that runs workflows on workers which share `store`. On asyncio only.
 
     `server` is HOST:PORT or a connected client. TLS, the key and the namespace come from the
     Temporal SDK's own configuration, and so does the address if none is given. Workers take only

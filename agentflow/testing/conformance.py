@@ -41,7 +41,7 @@ def _check(test: Callable[[Any, Store], Awaitable[None]]) -> Callable[[Any], Non
 
 
 class StoreConformance:
-    """Subclass this as a pytest class named `Test...`, and implement `make_store`."""
+    """A store's test suite. Subclass it under a name `Test...`, and implement `make_store`."""
 
     def make_store(self) -> Store:
         """An empty store."""

@@ -36,7 +36,7 @@ def describe_call(request: ChatRequest, reply: ChatReply) -> Json:
 
 
 class Recordings:
-    """Requests may come in any order. Equal ones get their replies in the order recorded."""
+    """Recorded replies by request, in any order. Equal requests get theirs in recorded order."""
 
     def __init__(self, calls: list[Json], source: str) -> None:
         self._source = source

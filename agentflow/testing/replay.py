@@ -17,7 +17,7 @@ _OPENING, _CLOSING = f'{{\n  "format": {_FORMAT},\n  "calls": ['.encode(), b"\n 
 
 
 class _File:
-    """Whole after every call. An earlier process's recording lasts until the first."""
+    """A recording's file, whole after every call. An earlier process's lasts until the first."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -40,7 +40,7 @@ _open_files: dict[Path, _File] = {}
 
 
 class RecordingClient(ChatClient):
-    """Calls `client`, and writes each request and reply to `path`. Several may share one file."""
+    """A client that calls `client`, and writes each call to `path`. Several may share one file."""
 
     retry = None
 
@@ -59,7 +59,7 @@ class RecordingClient(ChatClient):
 
 
 class ReplayClient(ChatClient):
-    """Answers from a `RecordingClient`'s file. A request that isn't in it fails with a diff."""
+    """A client that answers from a recording. A request that isn't in it fails with a diff."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         calls = _read_calls(Path(path))

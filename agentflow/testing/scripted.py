@@ -23,7 +23,7 @@ class UnexpectedCallError(ContractError, AssertionError):
 
 
 class ScriptedClient(ChatClient):
-    """Gives `replies` in order, records each call in `requests`, and fails on one call too many.
+    """A client that gives `replies` in order, keeps its `requests`, and fails on one too many.
 
     A reply is a string, a `ToolCall`, an exception to raise, or a list of these: its strings
     stream as chunks. Usage counts a word of the request, or a piece of the reply, as a token.

@@ -25,7 +25,7 @@ _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI's API allows
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
-    """Given to a tool's parameter of this type, which the model doesn't see.
+    """A tool's link to its call, given to a parameter of this type, which the model doesn't see.
 
     `idempotency_key` is the same on every attempt at this call. Pass it to the service that acts.
     """

@@ -31,7 +31,7 @@ from agentflow.runtime.state import RunState
 
 
 class WorkflowAgent(AIAgent):
-    """Each turn gives a run the new messages, and replies with its new outputs.
+    """An agent whose turn gives a run the new messages, and replies with its new outputs.
 
     The run's state is a memory of the conversation, so the agent itself holds nothing.
     """

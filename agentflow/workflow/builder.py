@@ -27,7 +27,7 @@ from agentflow.workflow.workflow import Workflow
 
 
 class WorkflowBuilder:
-    """Collects nodes and edges. A node is an executor, agent, port, workflow, or id bound later."""
+    """A builder of nodes and edges. A node is an executor, agent, port, workflow or id to bind."""
 
     def __init__(self, start_executor: NodeLike, *, name: str = "workflow") -> None:
         self._name = name

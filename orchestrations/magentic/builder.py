@@ -8,7 +8,7 @@ from orchestrations.participants import Participant, as_manager, as_node, descri
 
 
 class MagenticBuilder(OrchestrationBuilder):
-    """`manager` plans, picks a worker for each round, and writes the answer that is the output.
+    """A team whose `manager` plans, picks a worker for each round, and writes the answer.
 
     With more than `max_stalls` rounds stalled it replans, up to `max_resets` times. With
     `review_plan`, each plan is a request: answer True to approve it, or with what to change.

@@ -31,7 +31,7 @@ class Settings:
 
 @stored_as("Orchestrator")
 class Orchestrator(Coordinator):
-    """Its conversation is the task, the briefing, and the rounds since the last plan."""
+    """The manager's node. Its conversation is the task, the briefing, and this plan's rounds."""
 
     # With earlier turns' answers.
     _task: list[ChatMessage] = state_field(default_factory=list, stored_as="_task")

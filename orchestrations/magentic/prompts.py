@@ -75,8 +75,9 @@ to the user. If something is still missing, say what."""
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MagenticPrompts:
-    """Each follows the conversation so far, and may use $team, $names, $facts, $plan and $feedback.
+    """The manager's prompts.
 
+    Each follows the conversation so far, and may use $team, $names, $facts, $plan and $feedback.
     `briefing` is what the workers get with the task. Write a dollar sign as $$.
     """
 

@@ -16,7 +16,7 @@ _REPEATING = [
 
 
 class GuidedClient(ChatClient):
-    """Shows a small model the customer's latest message alone, and the one tool that it matches.
+    """A client that shows a small model only the latest message, and the tool that it matches.
 
     After a tool it only relays the result. Given more, it mixes up the messages, takes the first
     tool whatever was asked, and answers with the customer's own words.

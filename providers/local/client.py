@@ -17,7 +17,7 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 class LocalChatClient(ChatClient):
-    """Runs `model`, a Hugging Face repository or a folder, on the CPU. Needs the `local` extra."""
+    """A client that runs `model`, a Hugging Face repository or folder, with the `local` extra."""
 
     provider = "mistral.rs"
 

@@ -20,7 +20,7 @@ _loading = threading.Lock()
 
 
 class LocalEmbedder(Embedder):
-    """Runs `model`, a Hugging Face repository or a folder, on the CPU. Needs the `local` extra.
+    """An embedder that runs `model`, a Hugging Face repository or folder, with the `local` extra.
 
     A text's vector is the mean of those of its first 256 tokens. The default is for English.
     """

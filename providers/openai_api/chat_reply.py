@@ -29,7 +29,7 @@ class _PartialCall:
 
 
 class ChatAssembler:
-    """Takes chunks as plain dicts, any field of which may be missing or null."""
+    """A reply being built from chunks: plain dicts, any field of which may be missing or null."""
 
     def __init__(self, origin: str) -> None:
         self._origin = origin

@@ -17,7 +17,7 @@ _HOSTED_TOOLS: dict[str, dict[str, Any]] = {
 
 
 class OpenAIChatClient(OpenAIClient):
-    """Streams from `model` by the Chat Completions API, at OpenAI or at `base_url`.
+    """A client that streams from `model` by the Chat Completions API, at OpenAI or `base_url`.
 
     OPENAI_BASE_URL and OPENAI_API_KEY stand in for missing arguments. `api_key` may be a function
     that gives a token. `timeout` is the longest silence, in seconds, to put up with.
@@ -31,7 +31,7 @@ class OpenAIChatClient(OpenAIClient):
 
 
 class OpenAIResponsesClient(OpenAIClient):
-    """Like `OpenAIChatClient`, by the Responses API.
+    """A client like `OpenAIChatClient`, for the Responses API.
 
     `hosted_tools` run on the server: "web_search", "code_interpreter", or a tool's JSON.
     """

@@ -20,7 +20,7 @@ _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
 
 
 class Endpoint:
-    """What is given, or else what the environment says."""
+    """A server's address, key and profile: as given, or else from the environment."""
 
     def __init__(
         self, base_url: str | None, api_key: Key | None, profile: ServerProfile | str | None

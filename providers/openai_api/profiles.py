@@ -10,7 +10,7 @@ from agentflow import ConfigurationError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ServerProfile:
-    """What a kind of server needs. The defaults are those that nearly any server accepts.
+    """The needs of one kind of server. The defaults are those that nearly any server accepts.
 
     `price_list` is a provider's id in genai-prices. `typed_output` is how a schema is sent; beside
     tools it goes in the prompt, unless `schema_beside_tools`. The `foreign_` fields are added to an

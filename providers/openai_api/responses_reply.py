@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 
 class ResponsesAssembler:
-    """A reply of `cut_off_at` tokens was cut off, on a server that doesn't say so."""
+    """A reply being built from events. At `cut_off_at` tokens it counts as cut off."""
 
     def __init__(self, origin: str, cut_off_at: int | None) -> None:
         self.is_complete = False

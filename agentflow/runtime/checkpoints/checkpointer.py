@@ -35,6 +35,8 @@ _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
 
 
 class Checkpointer:
+    """A run's link to its store: it stages changes to the state, saves them and loads them."""
+
     def __init__(
         self, log: RunLog, plan: Plan, state: RunState, budget: Budget, is_new: bool
     ) -> None:

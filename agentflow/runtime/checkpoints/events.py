@@ -20,6 +20,8 @@ from agentflow.support.stored_names import stored_name
 
 
 class EventCodec:
+    """A writer and reader of one run's events, with their values in its pool."""
+
     def __init__(self, plan: Plan, pool: ValuePool) -> None:
         self._names = plan.names().including(WorkflowEvent)
         self._pool = pool

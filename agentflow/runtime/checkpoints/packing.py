@@ -43,7 +43,7 @@ def budget_parts(budget: Budget) -> dict[str, Any]:
 
 
 class Packer:
-    """Leaves users' values as they are, for a state that is itself kept as a value."""
+    """A writer of a run's state as slots. It leaves users' values as they are, for a nested run."""
 
     def __init__(self, names: Callable[[], TypeNames]) -> None:
         self._names = names
@@ -151,6 +151,8 @@ class Packer:
 
 
 class JsonPacker(Packer):
+    """A `Packer` that also encodes the values, for a store."""
+
     def __init__(self, names: Callable[[], TypeNames], pool: ValuePool) -> None:
         super().__init__(names)
         self._pool = pool

@@ -43,7 +43,7 @@ def read_budget(slots: Mapping[str, Json]) -> Budget:
 
 
 class Unpacker:
-    """Reads what a `Packer` wrote, or given their pool, what a `JsonPacker` did."""
+    """A reader of what a `Packer` wrote, or given their pool, what a `JsonPacker` did."""
 
     def __init__(self, plan: Plan, pool: ValuePool | None = None) -> None:
         self._plan = plan

@@ -33,7 +33,7 @@ Expense: TypeAlias = Callable[[Budget], None]  # which may refuse, by raising
 
 
 class SharedBudget(Budget):
-    """Most expenses wait in `unwritten` for the next write. `charge` writes one at once."""
+    """A budget that workers share. Expenses wait in `unwritten`; `charge` writes one at once."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from agentflow.stores.store import Store
 
 @dataclass(frozen=True)
 class Ticket:
-    """Asks workers to drive a run until it stops."""
+    """A request that workers drive a run until it stops."""
 
     workflow: str
     fingerprint: str  # of the caller's graph
@@ -28,7 +28,7 @@ class Step:
 
 
 class Dispatcher(ABC):
-    """For a ticket, it calls `Worker.advance`, then `Worker.activate` for each node, and so on.
+    """A service that, for a ticket, calls `Worker.advance` and `Worker.activate` in turn.
 
     It picks only workers whose graph has the ticket's fingerprint. It reports its own failures
     as `EngineError`.
@@ -56,7 +56,7 @@ class Dispatcher(ABC):
 
 
 class ExternalEngine:
-    """What `engine=` takes."""
+    """A dispatcher and the store of its workers, which is what `engine=` takes."""
 
     def __init__(self, dispatcher: Dispatcher, store: Store, version: str) -> None:
         self.store = store

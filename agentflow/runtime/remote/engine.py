@@ -32,7 +32,7 @@ from agentflow.support.tasks import background_tasks
 
 
 class RemoteEngine(Engine):
-    """While workers have the run, `state` is only a view of it, and nothing is saved from here."""
+    """An engine whose nodes run on workers. Meanwhile `state` is only a view of the run."""
 
     can_lockstep = False
     checkpointer: Checkpointer

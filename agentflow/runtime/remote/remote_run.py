@@ -23,7 +23,7 @@ GRACE = 3  # seconds for workers to stop, and to say what they had spent
 
 
 class RemoteRun:
-    """`ticket_for` makes the ticket of a driver's id."""
+    """A caller's handle on a run that workers have. `ticket_for` makes a driver's ticket."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ class SupersededError(Exception):
 
 @dataclass(slots=True)
 class CachedRun:
-    """What is worth keeping of a run from one task to the next."""
+    """A worker's cache of one run's log, state and initialized executors."""
 
     log: SharedLog
     last_seen: float = 0
@@ -50,7 +50,7 @@ class CachedRun:
 
 
 class Worker:
-    """Clients stay open a little after a node has used them, by a task in `tasks`."""
+    """A runner of one workflow's steps and nodes, for any run. `tasks` close idle clients."""
 
     def __init__(self, plan: Plan, store: Store, tasks: TaskGroup) -> None:
         self._plan = plan

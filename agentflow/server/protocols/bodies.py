@@ -92,7 +92,7 @@ class _StreamOptions(BaseModel):
 
 
 class Completion(BaseModel):
-    """Other fields of OpenAI's API are ignored: the workflow has its own models and tools."""
+    """A chat completion's request. Other fields are ignored: a workflow has its own models."""
 
     model: str
     messages: list[WireMessage] = Field(min_length=1)

@@ -23,7 +23,7 @@ class Bookmark(NamedTuple):
 
 
 class Position(NamedTuple):
-    """Where a conversation left its run."""
+    """The point at which a conversation left its run."""
 
     checkpoint: Checkpoint | None  # unless it was pruned
     run_id: str
@@ -32,7 +32,7 @@ class Position(NamedTuple):
 
 
 class Bookmarks:
-    """Those of one model and user."""
+    """The bookmarks of one model and user."""
 
     def __init__(self, store: Store, request: Completion) -> None:
         self._store = store

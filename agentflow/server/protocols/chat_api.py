@@ -49,7 +49,7 @@ class ChatApi:
 
 
 class _Completion(Response):
-    """Sends no status until it has something to say. The run never waits for its client."""
+    """A response that sends no status until it has something to say. No run waits for it."""
 
     def __init__(
         self, turn: ChatTurn, body: bodies.Completion, on_left: Callable[[], None]

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 class Replier:
-    """Made before the turn, to know what is new after it."""
+    """A maker of one turn's reply. It is made before the turn, to know what is new after it."""
 
     def __init__(self, run: Run) -> None:
         outputs = run.outputs

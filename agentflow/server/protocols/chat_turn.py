@@ -22,7 +22,7 @@ from agentflow.workflow.hosting import answer_for, control_of, input_for, send
 
 
 class ChatTurn:
-    """Taken again after its client left, it goes on where it was."""
+    """One turn of a chat client. Taken again after the client left, it goes on where it was."""
 
     def __init__(self, supervisor: Supervisor, request: Completion) -> None:
         self._supervisor = supervisor

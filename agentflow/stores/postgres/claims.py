@@ -21,7 +21,7 @@ _KEY = "hashtextextended(id, 'agentflow_entries'::regclass::bigint)"
 
 
 class Claims:
-    """All of a store's claims share one connection."""
+    """A store's claims on runs, which all share one connection."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -43,7 +43,7 @@ DELETE FROM agentflow_entries WHERE run_id = %s AND coalesce(number < %s::bigint
 
 
 class PostgresStore(Store):
-    """Keeps runs in the database at `dsn`, a URL or libpq settings. Needs the `postgres` extra.
+    """A store in the database at `dsn`, a URL or libpq settings. Needs the `postgres` extra.
 
     It creates its tables at first use. It waits `timeout` seconds for a connection or a lock.
     """

@@ -45,7 +45,7 @@ class Report:
 
 @stored_as("Splitter")
 class Splitter(Executor):
-    """Sends a document's one task, a list of several, or with none to do, the job itself."""
+    """The node that sends a document's one task, a list of several, or with none, the job."""
 
     def __init__(self, settings: Settings, format: Format | None) -> None:
         super().__init__("split")
@@ -109,7 +109,7 @@ class Splitter(Executor):
 
 @stored_as("Assembler")
 class Assembler(Executor):
-    """Puts the segments back into their document, and gives the result."""
+    """The node that puts the segments back into their document, and gives the result."""
 
     def __init__(self, settings: Settings, strict: bool) -> None:
         super().__init__("assemble")

@@ -17,7 +17,10 @@ _DETECTED_AS = {"nb": "no", "fil": "tl"}
 
 @dataclass(frozen=True)
 class Language:
-    """`name` is what a model is told, and may say more than `tag`, as in "formal German"."""
+    """A target language.
+
+    `name` is what a model is told, and may say more than `tag`, as in "formal German".
+    """
 
     name: str
     tag: str

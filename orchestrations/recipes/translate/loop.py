@@ -83,7 +83,7 @@ class Settings:
 
 @stored_as("Translator")
 class Translator(Executor):
-    """Drafts a segment, and revises its own last draft by what the review says."""
+    """The node that drafts a segment, and revises its own last draft by what the review says."""
 
     def __init__(self, client: ChatClient, settings: Settings) -> None:
         super().__init__("translator")
@@ -156,7 +156,7 @@ class Translator(Executor):
 
 @stored_as("Evaluator")
 class Evaluator(Executor):
-    """Checks each draft in code, has a model score one that passes, and ends with the best."""
+    """The node that checks each draft, has one that passes scored, and ends with the best."""
 
     # Only runs in format 1 have any.
     reviews: list[Review] = state_field(default_factory=list, stored_as="reviews")

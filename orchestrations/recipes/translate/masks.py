@@ -10,9 +10,10 @@ _MARKER = re.compile(r"\{(\d+)\}|</?(\d+)>")
 
 
 class Mask:
-    """`text` is the source with `{1}` for what stands alone, and `<2>...</2>` for a pair.
+    """A segment with markers in place of its markup.
 
-    Emphasis stays as it is, being no longer than a marker.
+    `text` is the source with `{1}` for what stands alone, and `<2>...</2>` for a pair. Emphasis
+    stays as it is, being no longer than a marker.
     """
 
     def __init__(self, source: str, syntax: Syntax) -> None:

@@ -18,7 +18,10 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """`partner` is the index of the span that closes this one, or that this one closes."""
+    """A stretch of a segment that is not prose.
+
+    `partner` is the index of the span that closes this one, or that this one closes.
+    """
 
     start: int
     end: int

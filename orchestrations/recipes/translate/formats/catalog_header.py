@@ -14,7 +14,7 @@ _COUNTS = [*range(200), 1_000_000]
 
 
 class Header:
-    """It is changed only where the filled catalog would not compile otherwise."""
+    """A catalog's header, changed only where the filled catalog would not compile otherwise."""
 
     def __init__(
         self, text: str, fields: Mapping[str, str], rewriter: Rewriter, line_end: str

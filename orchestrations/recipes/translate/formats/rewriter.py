@@ -14,9 +14,10 @@ _LONGEST_NOTES = 500
 
 @dataclass
 class Rewriter:
-    """Puts `translations` in place of a document's segments, and lists those as it goes.
+    """A pass over one document.
 
-    A document is rewritten twice: with no translations, to find its `tasks`, and then with all.
+    Puts `translations` in place of a document's segments, and lists those as it goes. A document is
+    rewritten twice: with no translations, to find its `tasks`, and then with all.
     """
 
     document: Document
