@@ -1,14 +1,13 @@
 """A text file as it was saved."""
 
 import os
-import shutil
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from agentflow.errors import InvalidInputError
-from agentflow.support.ids import new_id
+from agentflow.support.files import write_atomically
 
 MOST_CHARACTERS = 10_000_000
 _LONGEST_CHARACTER = 4  # bytes
@@ -64,22 +63,8 @@ class Document:
             if target.exists() and not target.is_file():  # such as /dev/stdout
                 target.write_bytes(data)
             else:
-                _replace(target.resolve(), data)
+                write_atomically(target.resolve(), data)
         except OSError as error:
             raise InvalidInputError(
                 f"{os.fspath(path)!r} can't be written: {error.strerror}."
             ) from None
-
-
-def _replace(target: Path, data: bytes) -> None:
-    temporary = target.with_name(f".{new_id()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)

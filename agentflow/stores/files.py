@@ -9,6 +9,7 @@ from pathlib import Path
 from agentflow.stores.disk import DiskStore
 from agentflow.stores.entries import dump_json
 from agentflow.support.digests import digest_of_text
+from agentflow.support.files import write_atomically
 from agentflow.support.ids import new_id
 
 _LABEL = "run.json"
@@ -108,15 +109,7 @@ def _text_of(file: Path) -> str:
 
 
 def _write(file: Path, text: str) -> None:
-    draft = file.with_suffix(".draft")
-    try:
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text + "\n")
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(file, f"{text}\n".encode())
     _sync(file.parent)
 
 
