@@ -56,10 +56,12 @@ def loopback_server() -> Iterator[None]:
             server.kill()
 
 
-def measure(python: Path | str, library: str, workload: str, size: int) -> dict[str, float]:
+def measure(
+    python: Path | str, library: str, workload: str, size: int, root: Path = ROOT
+) -> dict[str, float]:
     command = [python, "-m", "benchmarks.measure", library, workload, str(size), str(REPEATS)]
-    settings = os.environ | NO_TELEMETRY | {"PYTHONPATH": str(ROOT)}
-    result: dict[str, float] = json.loads(subprocess.check_output(command, env=settings))
+    settings = os.environ | NO_TELEMETRY | {"PYTHONPATH": str(root)}
+    result: dict[str, float] = json.loads(subprocess.check_output(command, env=settings, cwd=root))
     return result
 
 
