@@ -6,6 +6,7 @@ The public names are those here, and in `agentflow.console`, `.server`, `.stores
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.chat_agent import ChatAgent
+from agentflow.agents.context import AgentContext
 from agentflow.agents.function_agent import FunctionAgent
 from agentflow.agents.turn import AgentTurn
 from agentflow.clients.client import ChatClient
@@ -89,12 +90,14 @@ from agentflow.models.model import ChatReply, ChatRequest
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.support.stored_names import stored_as
-from agentflow.tools.tool import Tool, ToolContext, tool
+from agentflow.tools.context import ToolContext
+from agentflow.tools.tool import Tool, tool
 from agentflow.workflow.builder import WorkflowBuilder
 from agentflow.workflow.workflow import Workflow
 
 __all__ = [
     "AIAgent",
+    "AgentContext",
     "AgentResponse",
     "AgentResponseDiscardedEvent",
     "AgentResponseEvent",

@@ -24,9 +24,8 @@ from agentflow.messages.message import (
     as_messages,
     is_chat_input,
 )
-from agentflow.messages.response import AgentResponse, AgentResponseUpdate
+from agentflow.messages.response import AgentResponse
 from agentflow.messages.session import AgentSession
-from agentflow.support.channel import Channel
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import background_tasks
 from agentflow.tools.tool import Tool, ToolLike, as_tools, tool
@@ -67,10 +66,15 @@ class AIAgent(ABC):
         return [self.output_type]
 
     async def run(
-        self, input: ChatInput, session: AgentSession | None = None, output_type: Any = None
+        self,
+        input: ChatInput,
+        session: AgentSession | None = None,
+        output_type: Any = None,
+        *,
+        deps: object = None,
     ) -> AgentResponse:
         """Take one turn. Inside a handler or tool, it streams into that run and counts there."""
-        converse = partial(self._converse, input, session, output_type, None)
+        converse = partial(self._converse, input, session, output_type, deps=deps)
         call = current_call.get()
         if call is not None and call.is_open and not call.node.run.on_event_loop:
             return call.node.run.call_on_event_loop(converse)
@@ -78,12 +82,20 @@ class AIAgent(ABC):
 
     @asynccontextmanager
     async def stream(
-        self, input: ChatInput, session: AgentSession | None = None, output_type: Any = None
+        self,
+        input: ChatInput,
+        session: AgentSession | None = None,
+        output_type: Any = None,
+        *,
+        deps: object = None,
     ) -> AsyncIterator[AgentStream]:
         """Like `run`, but iterate the text as it comes. Leaving the block stops the model."""
         async with background_tasks() as tasks:
             yield AgentStream(
-                lambda reader: self._converse(input, session, output_type, reader), tasks
+                lambda reader: self._converse(
+                    input, session, output_type, reader=reader, deps=deps
+                ),
+                tasks,
             )
 
     def bind_as_executor(
@@ -156,7 +168,7 @@ class AIAgent(ABC):
         input: ChatInput,
         session: AgentSession | None,
         output_type: Any,
-        reader: Channel[AgentResponseUpdate] | None,
+        **options: Any,
     ) -> AgentResponse:
         if not is_chat_input(input):
             raise InvalidInputError(f"{self.name!r} takes {CHAT_INPUT}, not {type_name(input)}.")
@@ -164,7 +176,7 @@ class AIAgent(ABC):
         incoming = as_messages(input)
         output = output_format(self.output_type if output_type is None else output_type)
         conversation = session.messages + incoming
-        turn = AgentTurn(self.name, conversation, session._memories, output=output, reader=reader)
+        turn = AgentTurn(self.name, conversation, session._memories, output=output, **options)
         response = await complete_turn(self.respond, self.output_retries, turn)
         session.messages += incoming + parts_of(turn).transcript.added
         session._memories = parts_of(turn).transcript.memories

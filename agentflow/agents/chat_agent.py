@@ -1,24 +1,29 @@
 """An agent made of a model, instructions and tools."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeAlias
 
 from agentflow.agents.agent import AIAgent
+from agentflow.agents.context import AgentContext
 from agentflow.agents.summaries import Summarizer
 from agentflow.agents.turn import AgentTurn, TurnParts, parts_of
 from agentflow.agents.window import fit
-from agentflow.errors import ModelError, WorkflowBuildError
+from agentflow.errors import ContractError, ModelError, WorkflowBuildError
 from agentflow.events import ContextTrimmedEvent
 from agentflow.messages.contents import ToolCall
 from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatRequest, Model
+from agentflow.support.tasks import awaited
 from agentflow.tools.calls import ToolCalls
 from agentflow.tools.tool import Tool, ToolLike, as_tools
+
+Instructions: TypeAlias = str | Callable[[AgentContext], str | Awaitable[str]]
 
 
 class ChatAgent(AIAgent):
     """An agent that calls its model, and runs the tools it asks for, until the model answers.
 
+    `instructions` may be a function of the `AgentContext`, which is called once a turn.
     A turn fails if the model asks for tools more than `max_tool_rounds` times in a row. With a
     `context_window`, older messages are left out of a request that would exceed it, or if there is
     a `summarizer`, replaced by its summary.
@@ -29,7 +34,7 @@ class ChatAgent(AIAgent):
         client: Model,
         name: str = "assistant",
         *,
-        instructions: str = "",
+        instructions: Instructions = "",
         description: str = "",
         tools: Iterable[ToolLike] = (),
         output_type: Any = None,
@@ -70,7 +75,7 @@ class ChatAgent(AIAgent):
     async def respond(self, turn: AgentTurn) -> None:
         parts, offered = parts_of(turn), as_tools([*self.tools, *turn.tools])
         tools = {tool.name: tool for tool in offered}
-        system = [ChatMessage("system", self.instructions)] if self.instructions else []
+        system = await self._system_messages(turn)
         for tool_rounds in range(self.max_tool_rounds + 1):
             request = ChatRequest(
                 system + turn.messages,
@@ -89,6 +94,12 @@ class ChatAgent(AIAgent):
             f"{self.name!r} still asks for tools after max_tool_rounds={self.max_tool_rounds}. "
             "Raise that, or tell it when to stop."
         )
+
+    async def _system_messages(self, turn: AgentTurn) -> list[ChatMessage]:
+        text = self.instructions
+        if callable(text) and not isinstance(text := await awaited(text(turn.context)), str):
+            raise ContractError(f"The instructions of {self.name!r} gave {text!r:.80}, not text.")
+        return [ChatMessage("system", text)] if text else []
 
     async def _fit(self, request: ChatRequest, parts: TurnParts) -> ChatRequest:
         if not (window := self.context_window):

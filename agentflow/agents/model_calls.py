@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
+from agentflow.agents.context import AgentContext
 from agentflow.agents.transcript import Transcript
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
@@ -25,6 +26,17 @@ class ModelCalls:
     scope: TurnScope
     transcript: Transcript
     last_reply_key: str = ""  # in the journal, where its tool calls' keys derive from it
+
+    @property
+    def context(self) -> AgentContext:
+        scope = self.scope
+        return AgentContext(
+            agent_name=scope.agent_name,
+            run_id=scope.run_id,
+            metadata=dict(scope.metadata),
+            deps=scope.deps,
+            _transcript=self.transcript,
+        )
 
     async def call(
         self, client: Model, request: ChatRequest, untrimmed: Sequence[ChatMessage]

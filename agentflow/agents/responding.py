@@ -8,6 +8,7 @@ from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import ContractError, InvalidOutputError
 from agentflow.events import AgentResponseEvent
 from agentflow.execution.scopes import warn
+from agentflow.execution.turn_scope import current_turn
 from agentflow.messages.contents import FileContent, ImageContent
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
@@ -18,12 +19,13 @@ Respond: TypeAlias = Callable[[AgentTurn], Awaitable[object]]
 
 async def complete_turn(respond: Respond, retries: int, turn: AgentTurn) -> AgentResponse:
     scope, transcript, _, _ = parts_of(turn)
-    name = scope.agent_name
+    name, previous = scope.agent_name, current_turn.set(scope)
     try:
         with scope.tracer.span("invoke_agent", name, {"gen_ai.agent.name": name}):
             async with scope.path:
                 value = await _valid_value(respond, retries, turn)
     finally:
+        current_turn.reset(previous)
         await scope.close()
     response = AgentResponse(
         transcript.accepted(), value, scope.usage, transcript.is_truncated, scope.response_id

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from agentflow.agents.context import AgentContext
 from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import Transcript
@@ -42,9 +43,10 @@ class AgentTurn:
         reassign: bool = True,
         reader: Channel[AgentResponseUpdate] | None = None,
         on_progress: Callable[[list[ChatMessage]], None] | None = None,
+        deps: object = None,
     ) -> None:
         self.tools = tools  # those that the agent's node offers beside the agent's own
-        scope = TurnScope(agent_name, transcript, output and output.schema)
+        scope = TurnScope(agent_name, transcript, output and output.schema, deps=deps)
         sink = TokenSink(scope, reader)
         messages = Transcript(agent_name, transcript, {**memories}, sink, reassign, on_progress)
         self._parts = TurnParts(scope, messages, ModelCalls(scope, messages), output)
@@ -58,6 +60,11 @@ class AgentTurn:
     def output_schema(self) -> dict[str, Any] | None:
         """The JSON schema that the turn's last message should fit, if it has an output type."""
         return self._parts.output.schema if self._parts.output else None
+
+    @property
+    def context(self) -> AgentContext:
+        """The run's `deps` and `metadata`."""
+        return self._parts.models.context
 
     async def write(self, text: str) -> None:
         """Stream the next piece of the assistant message that is being made."""

@@ -97,6 +97,7 @@ def _rows_of(run: dict[str, Any]) -> list[tuple[str, ...]]:
         *((name, str(run[name])) for name in ("id", "workflow", "status", "steps")),
         ("usage", str(Usage(**run["usage"]))),
         ("limits", ", ".join(f"{k}={v}" for k, v in run["limits"].items() if v is not None)),
+        *(("metadata", f"{name}={value}") for name, value in run["metadata"].items()),
         *(
             (
                 f"checkpoint {p['id']}",

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, TypedDict, Unpack
 
-from agentflow.agents.chat_agent import ChatAgent
+from agentflow.agents.chat_agent import ChatAgent, Instructions
 from agentflow.models.model import Model
 from agentflow.tools.tool import ToolLike
 
 
 class AgentOptions(TypedDict, total=False):
-    instructions: str
+    instructions: Instructions
     description: str
     tools: Iterable[ToolLike]
     output_type: Any

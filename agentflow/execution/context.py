@@ -13,6 +13,7 @@ from agentflow.codec.sealed import StillSealed
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, SerializationError
 from agentflow.events import WorkflowEvent, WorkflowWarningEvent
+from agentflow.execution.deps import Deps, given_deps
 from agentflow.execution.once import call_once
 from agentflow.execution.scopes import CallScope
 from agentflow.support.copies import copy_message, copy_state
@@ -31,12 +32,12 @@ T = TypeVar("T")
 Default = TypeVar("Default")
 
 
-class WorkflowContext(Generic[Sends, Yields]):
+class WorkflowContext(Generic[Sends, Yields, Deps]):
     """A handler's link to its run, annotated `WorkflowContext[what it sends, what it yields]`.
 
     Sends, outputs and state changes take effect when the step ends, and not at all if the handler
     fails. Sending, yielding and adding events work with or without `await`, so plain `def`
-    handlers can use them too.
+    handlers can use them too. A third argument is the type of `deps`.
     """
 
     __slots__ = ("_call", "_sends", "_target_ids", "_yields")
@@ -53,6 +54,16 @@ class WorkflowContext(Generic[Sends, Yields]):
     def run_id(self) -> str:
         """The id of the run that this call belongs to."""
         return self._call.node.run.id
+
+    @property
+    def deps(self) -> Deps:
+        """The object that the run was given as `deps`. It is an error if there is none."""
+        return cast(Deps, given_deps(self._call.node.run.deps))
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the run's metadata."""
+        return dict(self._call.node.run.metadata)
 
     @property
     def step(self) -> int:

@@ -269,13 +269,17 @@ current_path: ContextVar[JournalPath | None] = ContextVar("agentflow_place", def
 _previous_in_branch: ContextVar[JournalPath | None] = ContextVar("agentflow_branch", default=None)
 
 
+def no_run_to_wait(asker: str) -> ContractError:
+    return ContractError(
+        f"{asker!r} needs a person's answer, and only a workflow's run can wait for one. Run the "
+        "agent as a node: WorkflowBuilder(agent).build()."
+    )
+
+
 def _checked(question: Question, journal: Journal) -> object:
     """The response type as it is stored. A question that no store could keep fails now."""
     if not journal.node_id:
-        raise ContractError(
-            f"{question.asker!r} needs a person's answer, and only a workflow's run can wait for "
-            "one. Run the agent as a node: WorkflowBuilder(agent).build()."
-        )
+        raise no_run_to_wait(question.asker)
     try:
         Encoder(ValuePool(), journal.names()).encode(question.data)
         return write_annotation(question.response_type, journal.names())

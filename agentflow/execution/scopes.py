@@ -65,6 +65,8 @@ class RunScope:
         self.budget = budget
         self.names = names
         self.is_saved = is_saved  # its state must outlive its executor objects
+        self.deps: object = None
+        self.metadata: Mapping[str, str] = {}
         self.connections = Connections()
         self.history: MutableSequence[WorkflowEvent] = []
         self.reader: Channel[Any] | None = None

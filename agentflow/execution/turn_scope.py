@@ -1,13 +1,14 @@
 """What an agent's turn can reach, inside a run or outside one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from agentflow.errors import ContractError
 from agentflow.events import WorkflowEvent
 from agentflow.execution.connections import Connections
 from agentflow.execution.journal import Journal, JournalRoot, Question
-from agentflow.execution.scopes import current_call
+from agentflow.execution.scopes import CallScope, current_call
 from agentflow.execution.tracing import current_tracer
 from agentflow.messages.response import Usage
 
@@ -15,7 +16,7 @@ from agentflow.messages.response import Usage
 class TurnScope:
     """A turn's link to the handler call that it runs in, if any. `input` keys its journal path."""
 
-    def __init__(self, agent_name: str, *input: object) -> None:
+    def __init__(self, agent_name: str, *input: object, deps: object = None) -> None:
         call = current_call.get()
         if call is not None and call.has_failed:
             raise ContractError(
@@ -26,7 +27,13 @@ class TurnScope:
         if call and not call.node.run.on_event_loop:
             raise ContractError(f"{agent_name!r} can't stream in a thread. Use an `async def`.")
         self.agent_name = agent_name
+        self.call: CallScope | None = call
         self.node = call.node if call else None
+        self.run_id = call.node.run.id if call else None
+        turn = current_turn.get()  # of an agent whose tool or middleware is calling this one
+        outer = turn if turn is not None and turn.call is call else call and call.node.run
+        self.deps: object = outer.deps if outer and deps is None else deps
+        self.metadata: Mapping[str, str] = outer.metadata if outer else {}
         self.emits_updates = bool(call and call.emit_updates and not call.node.quiet)
         self.emits_responses = bool(call and call.emit_responses and not call.node.quiet)
         self.connections = call.node.run.connections if call else Connections()
@@ -53,3 +60,6 @@ class TurnScope:
     async def close(self) -> None:
         if self.node is None:
             await self.connections.release()
+
+
+current_turn: ContextVar[TurnScope | None] = ContextVar("agentflow_turn", default=None)

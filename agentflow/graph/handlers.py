@@ -102,7 +102,7 @@ def _is_context(hint: object) -> bool:
 
 
 def _declarations(context: object) -> tuple[Shape, Shape]:
-    sends, yields = get_args(context) or (Any, Any)
+    sends, yields, *_ = get_args(context) or (Any, Any)
     return _unless_none(sends), _unless_none(yields)
 
 

@@ -9,6 +9,7 @@ import anyio
 
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.events import WorkflowEvent
+from agentflow.execution.deps import checked_metadata
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits, chosen_in
@@ -47,6 +48,7 @@ class Control:
         is_new: bool,
         external: ExternalEngine | None = None,
         keeps_events: bool = False,
+        metadata: Mapping[str, str] | None = None,
     ) -> None:
         if external is not None:
             from agentflow.runtime.remote import engine as remote  # most programs never need it
@@ -55,13 +57,14 @@ class Control:
         run_id = new_id() if run_id is None else check_run_id(run_id)
         if not isinstance(store, Store | None):
             raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
-        budget, state = Budget(Limits()), RunState(new_id())
+        budget, state = Budget(Limits()), RunState(new_id(), checked_metadata(metadata))
         checkpointer = (
             None
             if store is None
             else Checkpointer(RunLog(store, run_id), plan, state, budget, is_new)
         )
         scope = RunScope(run_id, budget, plan.names, is_saved=checkpointer is not None)
+        scope.metadata, self.is_remote = state.metadata, external is not None
         self.engine = (
             remote.RemoteEngine(plan, scope, state, checkpointer, external)
             if external and checkpointer
@@ -101,6 +104,13 @@ class Control:
         if limits is not None:
             self._warn_of_dropped_limits(limits)
             self.set_limits(limits)
+
+    def set_deps(self, deps: object) -> None:
+        """None keeps those that the run has."""
+        if deps is not None and self.is_remote:
+            raise InvalidInputError("deps can't travel to workers. Use engine.worker(..., deps=).")
+        if deps is not None:
+            self.engine.scope.deps = deps
 
     def set_limits(self, limits: Limits) -> None:
         if limits != self.engine.scope.budget.limits:
@@ -159,7 +169,7 @@ class Control:
     def take_over_state(self, checkpointer: Checkpointer) -> None:
         engine = self.engine
         if checkpointer.state is not engine.state:
-            engine.state = checkpointer.state
+            engine.state, engine.scope.metadata = checkpointer.state, checkpointer.state.metadata
             engine.has_started = checkpointer.state.status is not RunStatus.NOT_STARTED
             engine.instances.roll_back_all()
 

@@ -131,6 +131,7 @@ class _ItemScope(NestedScope):
             return not (isinstance(event, ExecutorEvent) and event.executor_id == collect_id)
 
         super().__init__(node.item_plan, outer, path, root, lets_out, outer.note_usage, None)
+        self.deps, self.metadata = outer.deps, outer.metadata
         self.connections, self.reader = outer.connections, outer.reader
         self.is_saved = False  # an unfinished item starts again, and is never restored
         self._body_id = node.id

@@ -47,6 +47,11 @@ class Run:
         return self._engine.state.status
 
     @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the metadata that it was started with."""
+        return dict(self._engine.state.metadata)
+
+    @property
     def outputs(self) -> list[Any]:
         """The final outputs so far."""
         return scheduler.outputs_so_far(self._engine.plan.topology, self._engine.state)
@@ -92,10 +97,12 @@ class Run:
         *,
         responses: Mapping[str, object] | None = None,
         limits: Limits | None = None,
+        deps: object = None,
     ) -> Self:
         """Go on with unfinished work, `responses` by request id or a `message`, until it stops."""
         control = self._control
         self._refuse_if_busy()
+        control.set_deps(deps)
         async with control.owning():
             arrival = control.check(message, responses)
             self._engine.instances.acquire()
@@ -111,11 +118,13 @@ class Run:
         *,
         responses: Mapping[str, object] | None = None,
         limits: Limits | None = None,
+        deps: object = None,
         lockstep: bool = False,
     ) -> AsyncIterator[StreamingRun]:
         """Like `resume`, but read the events as they come, after those of the open requests."""
         control, scope = self._control, self._engine.scope
         self._refuse_if_busy()
+        control.set_deps(deps)
         if lockstep and not self._engine.can_lockstep:
             raise InvalidInputError("lockstep works only in process: workers wait for no reader.")
         async with control.owning():

@@ -115,6 +115,7 @@ class Report:
 @dataclass(slots=True)
 class RunState:
     lineage: str  # new in a fork or after a rewind, which renews request ids and idempotency keys
+    metadata: dict[str, str] = field(default_factory=dict)
     status: RunStatus = RunStatus.NOT_STARTED
     step: int = 0
     steps_since_input: int = 0

@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from agentflow.errors import ConfigurationError
+from agentflow.execution.deps import MakeDeps
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.server.guard import Guard
@@ -37,7 +38,8 @@ class Server:
     """An ASGI app that serves `workflows`, on asyncio. Runs are kept in `store`, or `engine`'s.
 
     It answers only on loopback, unless callers need a bearer `token` or you name `allowed_hosts`.
-    Those of `limits` that are not at their default replace a stored run's own.
+    Those of `limits` that are not at their default replace a stored run's own. `deps` is a
+    function of a run's metadata, called when it goes on: plain, async or an async context manager.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Server:
         limits: Limits | None = None,
         max_runs: int = 256,
         max_body_bytes: int = 8_000_000,
+        deps: MakeDeps | None = None,
     ) -> None:
         by_name = {workflow.name: workflow for workflow in workflows}
         if not workflows or len(by_name) < len(workflows):
@@ -57,10 +60,12 @@ class Server:
                 "A server needs one or more workflows, each with its own name."
             )
         if engine is not None:
+            if deps is not None:
+                raise ConfigurationError("With an engine, give deps to engine.worker instead.")
             store = store_for(engine, store, workflows)
         if store is None:
             raise ConfigurationError("A server needs a store, or an engine that has one.")
-        self._supervisor = Supervisor(by_name, store, engine, max_runs, limits)
+        self._supervisor = Supervisor(by_name, store, engine, max_runs, limits, deps)
         self._guard = Guard(token, allowed_hosts, max_body_bytes)
         self._operations = _operations(ChatApi(self._supervisor), RunsApi(self._supervisor))
         routes = [

@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker as TemporalWorker
 
 from agentflow.errors import ConfigurationError
+from agentflow.execution.deps import MakeDeps
 from agentflow.graph.plan import Plan
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers, fingerprint
 from agentflow.runtime.remote.dispatcher import ExternalEngine
@@ -57,10 +58,13 @@ class TemporalEngine(ExternalEngine):
         return f"TemporalEngine({self._service.address!r}, store={self.store!r})"
 
     @asynccontextmanager
-    async def worker(self, *workflows: Workflow, concurrency: int = 100) -> AsyncIterator[None]:
+    async def worker(
+        self, *workflows: Workflow, concurrency: int = 100, deps: MakeDeps | None = None
+    ) -> AsyncIterator[None]:
         """Inside, this process works on runs of `workflows`, up to `concurrency` nodes of each.
 
-        Leaving gives the nodes under way 20 seconds to finish.
+        `deps` is a function of a run's metadata, called for each node that runs: plain, async, or
+        an async context manager. Leaving gives the nodes under way 20 seconds to finish.
         """
         if not workflows or len({workflow.name for workflow in workflows}) < len(workflows):
             raise ConfigurationError(
@@ -73,7 +77,7 @@ class TemporalEngine(ExternalEngine):
         client = await self._service.connect()
         # A claim proves that the store works, and keeps SQLite from closing between steps.
         async with RunLog(self.store, f"worker {new_id()}").owning(), background_tasks() as tasks:
-            workers = [self._worker(client, w._plan, tasks, concurrency) for w in workflows]
+            workers = [self._worker(client, w._plan, tasks, concurrency, deps) for w in workflows]
             for worker in workers:
                 tasks.start_soon(_run_until_shut_down, worker)
             try:
@@ -83,9 +87,9 @@ class TemporalEngine(ExternalEngine):
                     await asyncio.gather(*(worker.shutdown() for worker in workers))
 
     def _worker(
-        self, client: Client, plan: Plan, tasks: TaskGroup, concurrency: int
+        self, client: Client, plan: Plan, tasks: TaskGroup, concurrency: int, deps: MakeDeps | None
     ) -> TemporalWorker:
-        activities = Activities(Worker(plan, self.store, tasks))
+        activities = Activities(Worker(plan, self.store, tasks, deps))
         return TemporalWorker(
             client,
             task_queue=self._service.queue_of(plan.name, fingerprint(plan, self._version)),

@@ -6,6 +6,7 @@ import pydantic
 
 from agentflow.errors import ContractError, describe_error, stops_the_run, underlying
 from agentflow.events import ToolCallEvent
+from agentflow.execution.context import WorkflowContext
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
@@ -13,9 +14,11 @@ from agentflow.messages.contents import ToolCall, ToolResult, cancelled
 from agentflow.messages.requests import ToolApprovalRequest
 from agentflow.support.error_text import describe_invalid
 from agentflow.support.secrets import without_keys
+from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
 from agentflow.support.writes import ABSENT
-from agentflow.tools.tool import Tool, ToolContext
+from agentflow.tools.context import ToolContext
+from agentflow.tools.tool import Tool
 
 
 class ToolCalls:
@@ -50,8 +53,13 @@ class ToolCalls:
     async def _result_of(self, call: ToolCall, path: JournalPath) -> ToolResult:
         """A model's mistake or a tool's failure is a result too, for the model to act on."""
         scope, tools = self._scope, self._tools
-        run_id = scope.node.run.id if scope.node else None
-        context = ToolContext(call.id, path.unique_key, run_id, self._calls)
+        context = ToolContext(
+            *(call.id, path.unique_key, scope.run_id, self._calls),
+            agent_name=scope.agent_name,
+            metadata=dict(scope.metadata),
+            deps=scope.deps,
+            _handler=WorkflowContext(scope.call, NOTHING, NOTHING, ()) if scope.call else None,
+        )
 
         def failure(text: str) -> ToolResult:
             return ToolResult(call.id, f"Error: {text}", is_error=True)

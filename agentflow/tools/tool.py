@@ -4,8 +4,7 @@ from __future__ import annotations  # so that pydantic's parts load at first use
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
@@ -15,25 +14,13 @@ import pydantic_core
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.scopes import warn
-from agentflow.messages.contents import ToolCall
 from agentflow.support.copies import copy_message
+from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 from agentflow.support.tasks import call_in_thread
+from agentflow.tools.context import ToolContext
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI's API allows
-
-
-@dataclass(frozen=True, slots=True)
-class ToolContext:
-    """A tool's link to its call, given to a parameter of this type, which the model doesn't see.
-
-    `idempotency_key` is the same on every attempt at this call. Pass it to the service that acts.
-    """
-
-    call_id: str
-    idempotency_key: str
-    run_id: str | None
-    calls: Sequence[ToolCall]  # all those of the model's reply, in order
 
 
 class ToolOptions(TypedDict, total=False):
@@ -74,7 +61,9 @@ class Tool:
             raise WorkflowBuildError(f"The tool {self.name!r} needs limits above 0, or None.")
         self._types: list[Any] = []  # what it may ask a person about
         hints = self._signature.hints
-        self._contexts = [name for name in hints if hints[name] is ToolContext and name != "return"]
+        self._contexts = [
+            name for name in hints if Shape.of(hints[name]).names(ToolContext) and name != "return"
+        ]
         self._arguments: type[pydantic.BaseModel] | None = None
         if (parameters := options.get("parameters")) is not None:
             self.parameters: dict[str, Any] = {"type": "object", "properties": {}, **parameters}
@@ -163,7 +152,11 @@ def as_tools(functions: Iterable[ToolLike]) -> tuple[Tool, ...]:
 
 def _arguments_model(name: str, signature: Signature) -> type[pydantic.BaseModel]:
     fields: dict[str, Any] = {}
-    parameters = [p for p in signature.parameters if signature.hints.get(p.name) is not ToolContext]
+    parameters = [
+        p
+        for p in signature.parameters
+        if not Shape.of(signature.hints.get(p.name)).names(ToolContext)
+    ]
     for index, parameter in enumerate(parameters):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise WorkflowBuildError(

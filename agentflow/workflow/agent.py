@@ -111,6 +111,7 @@ class WorkflowAgent(AIAgent):
             outer.count,
             transcript.on_progress,
         )
+        scope.deps, scope.metadata = outer.deps, outer.metadata
         scope.connections = outer.connections
         scope.reader = (
             node.run.reader if node else transcript.sink.reader

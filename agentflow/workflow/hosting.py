@@ -50,10 +50,17 @@ def send(run: StreamingRun, message: object, responses: Mapping[str, object]) ->
 
 
 def logged_run(
-    workflow: Workflow, run_id: str, store: Store, engine: ExternalEngine | None, is_new: bool
+    workflow: Workflow,
+    run_id: str,
+    store: Store,
+    engine: ExternalEngine | None,
+    is_new: bool,
+    metadata: Mapping[str, str] | None,
 ) -> Run:
     """A run whose events are logged, whatever the store's `keep_events`."""
-    return Run(Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True))
+    return Run(
+        Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True, metadata=metadata)
+    )
 
 
 def control_of(run: Run) -> Control:

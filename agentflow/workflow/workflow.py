@@ -49,15 +49,20 @@ class Workflow:
         run_id: str | None = None,
         limits: Limits | None = None,
         engine: ExternalEngine | None = None,
+        deps: object = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Run:
         """Run until there is nothing left to do. A failure raises a `RunError`.
 
         With a `TemporalEngine` as `engine`, its workers run the nodes, and the store is its own.
+        `deps` is any object, for handlers and tools, and is never stored. `metadata` is stored.
         """
         if input is None:
             start = self._plan.start
             raise InvalidInputError(f"{start.id!r} needs {start.handlers.takes}, not None.")
-        return await self._new_run(run_id, store, engine).resume(input, limits=limits)
+        return await self._new_run(run_id, store, engine, metadata).resume(
+            input, limits=limits, deps=deps
+        )
 
     def run_sync(
         self,
@@ -67,14 +72,15 @@ class Workflow:
         run_id: str | None = None,
         limits: Limits | None = None,
         engine: ExternalEngine | None = None,
+        deps: object = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Run:
         """`run`, for a script that has no event loop."""
         with suppress(anyio.NoEventLoopError):
             anyio.lowlevel.current_token()
             raise RunStateError("An event loop is running here. Use `await workflow.run(...)`.")
-        return anyio.run(
-            partial(self.run, input, store=store, run_id=run_id, limits=limits, engine=engine)
-        )
+        run = partial(self.run, input, store=store, run_id=run_id, limits=limits, engine=engine)
+        return anyio.run(partial(run, deps=deps, metadata=metadata))
 
     def stream(
         self,
@@ -84,14 +90,16 @@ class Workflow:
         run_id: str | None = None,
         limits: Limits | None = None,
         engine: ExternalEngine | None = None,
+        deps: object = None,
+        metadata: Mapping[str, str] | None = None,
         lockstep: bool = False,
     ) -> AbstractAsyncContextManager[StreamingRun]:
         """Open a run to read its events. Leaving the block cancels whatever is in flight.
 
         With `lockstep`, a step starts only when you ask for the event after the last one.
         """
-        run = self._new_run(run_id, store, engine)
-        return run.resume_stream(input, limits=limits, lockstep=lockstep)
+        run = self._new_run(run_id, store, engine, metadata)
+        return run.resume_stream(input, limits=limits, deps=deps, lockstep=lockstep)
 
     async def resume(
         self,
@@ -102,10 +110,11 @@ class Workflow:
         message: object = None,
         limits: Limits | None = None,
         engine: ExternalEngine | None = None,
+        deps: object = None,
     ) -> Run:
         """Go on with a stored run, from any process. `limits` replace all that it had."""
         run = self._stored_run(run_id, store, engine)
-        return await run.resume(message, responses=responses, limits=limits)
+        return await run.resume(message, responses=responses, limits=limits, deps=deps)
 
     def resume_stream(
         self,
@@ -116,11 +125,14 @@ class Workflow:
         message: object = None,
         limits: Limits | None = None,
         engine: ExternalEngine | None = None,
+        deps: object = None,
         lockstep: bool = False,
     ) -> AbstractAsyncContextManager[StreamingRun]:
         """Like `resume`, but read the events as they come, after those of the open requests."""
         run = self._stored_run(run_id, store, engine)
-        return run.resume_stream(message, responses=responses, limits=limits, lockstep=lockstep)
+        return run.resume_stream(
+            message, responses=responses, limits=limits, deps=deps, lockstep=lockstep
+        )
 
     async def get_run(
         self, run_id: str, *, store: Store | None = None, engine: ExternalEngine | None = None
@@ -159,9 +171,13 @@ class Workflow:
         return {"text/markdown": f"```mermaid\n{self.to_mermaid()}```"}
 
     def _new_run(
-        self, run_id: str | None, store: Store | None, engine: ExternalEngine | None
+        self,
+        run_id: str | None,
+        store: Store | None,
+        engine: ExternalEngine | None,
+        metadata: Mapping[str, str] | None,
     ) -> Run:
-        return Run(Control(self._plan, run_id, store, is_new=True, external=engine))
+        return Run(Control(self._plan, run_id, store, True, engine, metadata=metadata))
 
     def _stored_run(self, run_id: str, store: Store | None, engine: ExternalEngine | None) -> Run:
         if run_id is None or (store is None and engine is None):

@@ -3,6 +3,8 @@
 from typing import Any
 from urllib.parse import unquote
 
+from agentflow.codec.decoder import decode
+from agentflow.codec.names import BUILT_IN
 from agentflow.errors import describe_error
 from agentflow.runtime.state import request_id
 from agentflow.status import Checkpoint
@@ -26,6 +28,7 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
         stored = history.outputs(slots)
         first = 0 if last_outputs is None else max(len(stored) - last_outputs, 0)
         outputs, usage, limits = pool.expand(stored[first:]), slots["usage"], slots["limits"]
+        metadata = decode(slots.get("metadata", {}), pool, BUILT_IN, "the metadata")
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(summary.id, f"a slot can't be read ({describe_error(error)})") from error
     return {
@@ -36,6 +39,7 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
         "time": summary.time.isoformat(),
         "usage": usage,
         "limits": limits,
+        "metadata": metadata,
         "checkpoints": [
             {"id": point.id, "step": point.step, "time": point.time.isoformat()}
             for point in history.checkpoints

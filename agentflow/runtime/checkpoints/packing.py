@@ -74,6 +74,7 @@ class Packer:
             e for by_source in state.joins.values() for sent in by_source.values() for e in sent
         ]
         yield LINEAGE, state.lineage
+        yield "metadata", self.value(state.metadata) if state.metadata else ABSENT
         yield "clock", [state.step, state.steps_since_input, state.step_is_open]
         yield "turn", ABSENT if left_open is None else list(left_open)
         yield "turns", state.turn or ABSENT

@@ -55,7 +55,7 @@ class Unpacker:
         }
 
     def state(self, slots: Mapping[str, Json]) -> RunState:
-        state = RunState(slots[LINEAGE])
+        state = RunState(slots[LINEAGE], self._value(slots.get("metadata", {}), "the metadata"))
         state.step, state.steps_since_input, state.step_is_open = slots["clock"]
         state.turn_left_open_by = dict.fromkeys(slots["turn"]) if "turn" in slots else None
         state.turn = slots.get("turns", 0)

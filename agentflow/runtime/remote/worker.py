@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from agentflow.errors import EngineError, RunNotFoundError
 from agentflow.execution.connections import Connections
+from agentflow.execution.deps import MakeDeps, opened_deps
 from agentflow.execution.journal import Journal
 from agentflow.execution.scopes import RunScope, logger
 from agentflow.graph.node import Node
@@ -52,7 +53,8 @@ class CachedRun:
 class Worker:
     """A runner of one workflow's steps and nodes, for any run. `tasks` close idle clients."""
 
-    def __init__(self, plan: Plan, store: Store, tasks: TaskGroup) -> None:
+    def __init__(self, plan: Plan, store: Store, tasks: TaskGroup, deps: MakeDeps | None) -> None:
+        self._make_deps = deps
         self._plan = plan
         self._store = store
         self._tasks = tasks
@@ -122,7 +124,8 @@ class Worker:
     async def _run(
         self, cached: CachedRun, node: Node, state: RunState, scope: RunScope
     ) -> Effects:
-        async with self._executor_of(node) as instances:
+        scope.metadata, deps = state.metadata, opened_deps(self._make_deps, state.metadata)
+        async with self._executor_of(node) as instances, deps as scope.deps:
             # One that saves itself is restored each time, since another worker may have run it.
             if node.id in cached.initialized and not node.saves_itself:
                 instances.conditions[node.id] = Condition.CURRENT

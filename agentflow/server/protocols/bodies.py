@@ -20,6 +20,7 @@ class NewRun(_Strict):
     workflow: str
     input: Any = Field(description="Text, or JSON of a type that the start node takes.")
     id: str | None = None
+    metadata: dict[str, str] | None = None
 
 
 class Message(_Strict):

@@ -1,5 +1,6 @@
 """The routes under /runs and /workflows."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
@@ -58,7 +59,9 @@ class RunsApi:
         """Start a run. It goes on when the client leaves."""
         workflow = self._supervisor.workflow(body.workflow)
         run_id = _reachable_id(body.id)
-        await self._supervisor.act(workflow, run_id, _sending(workflow, body.input), is_new=True)
+        send = _sending(workflow, body.input)
+        live = self._supervisor.begin(workflow, run_id, send, is_new=True, metadata=body.metadata)
+        await asyncio.shield(live.accepted)
         return json_response({"id": run_id}, 201)
 
     async def show(self, request: Request) -> Response:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import replace
 
 from agentflow.errors import RunError, describe_error
 from agentflow.events import WorkflowEvent
+from agentflow.execution.deps import MakeDeps, opened_deps
 from agentflow.execution.scopes import logger
 from agentflow.limits import Limits, chosen_in
 from agentflow.runtime.run import Run, StreamingRun
@@ -45,11 +46,17 @@ class LiveRun:
             await self.changed.wait()
 
     async def drive(
-        self, act: Act, limits: Limits | None, room: AbstractContextManager[None]
+        self,
+        act: Act,
+        limits: Limits | None,
+        deps: MakeDeps | None,
+        room: AbstractContextManager[None],
     ) -> None:
         try:
             with room:
-                async with self.run.resume_stream() as stream:
+                async with AsyncExitStack() as outer, self.run.resume_stream() as stream:
+                    given = await outer.enter_async_context(opened_deps(deps, stream.metadata))
+                    control_of(stream).set_deps(given)
                     if limits is not None:  # a stored run keeps those that the server doesn't set
                         control_of(stream).set_limits(replace(stream.limits, **chosen_in(limits)))
                     await act(stream)

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from agentflow.errors import AgentflowError, RunBusyError
+from agentflow.execution.deps import MakeDeps
 from agentflow.execution.scopes import logger
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
@@ -44,11 +45,12 @@ class Supervisor:
         engine: ExternalEngine | None,
         max_runs: int,
         limits: Limits | None,
+        deps: MakeDeps | None,
     ) -> None:
         self.workflows = workflows
         self.store = store
         self._engine = engine
-        self._limits = limits
+        self._limits, self._deps = limits, deps
         self._room = max_runs
         self._live: dict[str, LiveRun] = {}
         self._stuck: dict[str, AgentflowError] = {}  # why a run could not go on after a restart
@@ -75,8 +77,15 @@ class Supervisor:
             raise UnknownWorkflowError(f"No workflow {name!r:.80} is served here.")
         return self.workflows[name]
 
-    def open(self, workflow: Workflow, run_id: str, *, is_new: bool) -> Run:
-        run = logged_run(workflow, run_id, self.store, self._engine, is_new)
+    def open(
+        self,
+        workflow: Workflow,
+        run_id: str,
+        *,
+        is_new: bool,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Run:
+        run = logged_run(workflow, run_id, self.store, self._engine, is_new, metadata)
         if log := control_of(run).log:
             log.on_write = partial(self._tell_readers, run_id)
         return run
@@ -105,21 +114,23 @@ class Supervisor:
         *,
         is_new: bool,
         listener: Listener | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> LiveRun:
         if run_id in self._live:
             log = RunLog(self.store, run_id)
             raise log.already_exists() if is_new else log.busy()
-        live = self._live[run_id] = LiveRun(self.open(workflow, run_id, is_new=is_new), listener)
+        run = self.open(workflow, run_id, is_new=is_new, metadata=metadata)
+        live = self._live[run_id] = LiveRun(run, listener)
         self._stuck.pop(run_id, None)
         self._spawn(self._drive(live, act))
         return live
 
-    async def act(self, workflow: Workflow, run_id: str, act: Act, *, is_new: bool = False) -> None:
+    async def act(self, workflow: Workflow, run_id: str, act: Act) -> None:
         """Do something to a run, and leave it going. Returns once that is accepted and saved."""
-        if not is_new and (stream := await self.open_stream(run_id)):
+        if stream := await self.open_stream(run_id):
             await act(stream)
         else:
-            await asyncio.shield(self.begin(workflow, run_id, act, is_new=is_new).accepted)
+            await asyncio.shield(self.begin(workflow, run_id, act, is_new=False).accepted)
 
     async def follow(
         self, run_id: str, after: int, *, forever: bool
@@ -164,7 +175,7 @@ class Supervisor:
 
     async def _drive(self, live: LiveRun, act: Act) -> None:
         try:
-            await live.drive(act, self._limits, self.taking_room())
+            await live.drive(act, self._limits, self._deps, self.taking_room())
         finally:
             del self._live[live.run.id]
             self._tell_readers(live.run.id)
