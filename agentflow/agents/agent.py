@@ -8,7 +8,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from agentflow.agents.agent_executor import AgentBinding, AgentExecutor
+from agentflow.agents.agent_executor import AgentExecutor, NodeOptions
 from agentflow.agents.output import output_format
 from agentflow.agents.responding import complete_turn
 from agentflow.agents.stream import AgentStream
@@ -117,11 +117,7 @@ class AIAgent(ABC):
         """
         if isinstance(tools, Tool):
             raise WorkflowBuildError(f"tools takes a list: tools=[{tools.name}].")
-        binding = AgentBinding(
-            self.name,
-            self.output_type,
-            lambda: self.types,
-            lambda turn: complete_turn(self.respond, self.output_retries, turn),
+        options = NodeOptions(
             forward_incoming_messages,
             reassign_other_agents_as_users,
             emit_updates,
@@ -129,7 +125,9 @@ class AIAgent(ABC):
             self._beside_own(tools) if isinstance(tools, Iterable) else tools,
             keep_transcript,
         )
-        return AgentExecutor(self.name if id is None else id, binding, retry=retry, timeout=timeout)
+        return AgentExecutor(
+            self.name if id is None else id, self, options, retry=retry, timeout=timeout
+        )
 
     def as_tool(
         self,
@@ -177,7 +175,7 @@ class AIAgent(ABC):
         output = output_format(self.output_type if output_type is None else output_type)
         conversation = session.messages + incoming
         turn = AgentTurn(self.name, conversation, session._memories, output=output, **options)
-        response = await complete_turn(self.respond, self.output_retries, turn)
+        response = await complete_turn(self, turn)
         session.messages += incoming + parts_of(turn).transcript.added
         session._memories = parts_of(turn).transcript.memories
         return response

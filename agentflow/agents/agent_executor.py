@@ -1,9 +1,10 @@
 """The node that gives an agent its turns and keeps its transcript."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from agentflow.agents.output import output_format
+from agentflow.agents.responding import Agent, complete_turn
 from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.record_keys import IF_ABANDONED
@@ -21,13 +22,9 @@ from agentflow.tools.tool import Tool, ToolLike, as_tools
 _VIEWS = Shape.of(AgentResponse | list[ChatMessage] | str)
 
 
-class AgentBinding(NamedTuple):
-    """What a node needs of its agent, and the options of `bind_as_executor`."""
+class NodeOptions(NamedTuple):
+    """The options of `bind_as_executor`."""
 
-    name: str
-    output_type: Any
-    types: Callable[[], list[Any]]
-    complete: Callable[[AgentTurn], Awaitable[AgentResponse]]
     forward: bool
     reassign: bool
     emit_updates: bool
@@ -45,9 +42,9 @@ class AgentExecutor(ChatProtocolExecutor):
     _unsent: list[ChatMessage] = state_field(default_factory=list, stored_as="_unsent")
     _memories: dict[str, Any] = state_field(default_factory=dict, stored_as="_memories")
 
-    def __init__(self, id: str, agent: AgentBinding, **policy: Any) -> None:
+    def __init__(self, id: str, agent: Agent, options: NodeOptions, **policy: Any) -> None:
         super().__init__(id, **policy)
-        self._agent = agent
+        self._agent, self._options = agent, options
         self._output = output_format(agent.output_type)
 
     @handler
@@ -56,8 +53,8 @@ class AgentExecutor(ChatProtocolExecutor):
         self._unsent = []
 
     async def take_turn(self, messages: list[ChatMessage], ctx: WorkflowContext[None]) -> Turn:
-        agent, call = self._agent, ctx._call
-        call.emit_updates, call.emit_responses = agent.emit_updates, agent.emit_responses
+        agent, options, call = self._agent, self._options, ctx._call
+        call.emit_updates, call.emit_responses = options.emit_updates, options.emit_responses
         transcript = each_once(self._transcript + messages)
         incoming, self._unsent = each_once(self._unsent + messages), []
         if messages and messages[-1].role == "user" and len(transcript) == len(self._transcript):
@@ -71,10 +68,10 @@ class AgentExecutor(ChatProtocolExecutor):
             if root.outer is not None:
                 call.node.run.note_progress(added)
                 return
-            kept = transcript + added if agent.keep_transcript else []
+            kept = transcript + added if options.keep_transcript else []
             earlier = root.journal.records.get(IF_ABANDONED)
             if earlier is None or len(earlier["_transcript"]) <= len(kept):  # else it is replaying
-                unsent = incoming + added if agent.forward and agent.keep_transcript else []
+                unsent = incoming + added if options.forward and options.keep_transcript else []
                 root.journal.put(
                     IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent}
                 )
@@ -84,26 +81,26 @@ class AgentExecutor(ChatProtocolExecutor):
             agent.name,
             transcript,
             self._memories,
-            tools=as_tools(agent.tools(ctx)) if callable(agent.tools) else agent.tools,
+            tools=as_tools(options.tools(ctx)) if callable(options.tools) else options.tools,
             output=self._output,
-            reassign=agent.reassign,
+            reassign=options.reassign,
             on_progress=keep_if_abandoned,
         )
         added = parts_of(turn).transcript.added
         try:
-            response = await agent.complete(turn)
+            response = await complete_turn(agent, turn)
         except BaseException as error:
             # A message that the model refused is forgotten. A replay may not have got as far.
             if not isinstance(error, Exception) and IF_ABANDONED not in root.journal.records:
                 keep_if_abandoned(added)
             raise
-        if agent.keep_transcript:
+        if options.keep_transcript:
             self._transcript, self._memories = (
                 transcript + added,
                 parts_of(turn).transcript.memories,
             )
         keep_if_abandoned(added)
-        return Turn((incoming if agent.forward else []) + response.messages, response)
+        return Turn((incoming if options.forward else []) + response.messages, response)
 
     def _sent_types(self) -> Shape:
         value = NOTHING if self._output is None else Shape.of(self._agent.output_type)
@@ -113,6 +110,6 @@ class AgentExecutor(ChatProtocolExecutor):
         return self._sent_types()
 
     def _named_types(self) -> list[Any]:
-        fixed = () if callable(self._agent.tools) else self._agent.tools
+        fixed = () if callable(self._options.tools) else self._options.tools
         offered = [hint for tool in fixed for hint in tool._types]
-        return [*super()._named_types(), *self._agent.types(), *offered]
+        return [*super()._named_types(), *self._agent.types, *offered]

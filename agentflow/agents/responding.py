@@ -1,8 +1,8 @@
 """Taking an agent through one turn, with the retries that its output type needs."""
 
 import json
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from itertools import count
+from typing import Any, Protocol
 
 from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import ContractError, InvalidOutputError
@@ -14,16 +14,26 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.support.writes import ABSENT
 
-Respond: TypeAlias = Callable[[AgentTurn], Awaitable[object]]
+
+class Agent(Protocol):
+    """The members of `AIAgent` that a turn and a node use. That class makes both."""
+
+    name: str
+    output_type: Any
+    output_retries: int
+
+    @property
+    def types(self) -> list[Any]: ...
+    async def respond(self, turn: AgentTurn) -> object: ...
 
 
-async def complete_turn(respond: Respond, retries: int, turn: AgentTurn) -> AgentResponse:
+async def complete_turn(agent: Agent, turn: AgentTurn) -> AgentResponse:
     scope, transcript, _, _ = parts_of(turn)
     name, previous = scope.agent_name, current_turn.set(scope)
     try:
         with scope.tracer.span("invoke_agent", name, {"gen_ai.agent.name": name}):
             async with scope.path:
-                value = await _valid_value(respond, retries, turn)
+                value = await _valid_value(agent, turn)
     finally:
         current_turn.reset(previous)
         await scope.close()
@@ -35,10 +45,10 @@ async def complete_turn(respond: Respond, retries: int, turn: AgentTurn) -> Agen
     return response
 
 
-async def _valid_value(respond: Respond, retries: int, turn: AgentTurn) -> object:
+async def _valid_value(agent: Agent, turn: AgentTurn) -> object:
     scope, transcript, _, output = parts_of(turn)
-    for retries_left in range(retries, -1, -1):
-        await _respond_once(respond, turn)
+    for retried in count():
+        await _respond_once(agent, turn)
         last = transcript.added[-1] if transcript.added else None
         if last is not None and last.role == "tool":
             return None  # a turn that a tool ended has no value
@@ -50,13 +60,14 @@ async def _valid_value(respond: Respond, retries: int, turn: AgentTurn) -> objec
             return output.parse(last.text if last and last.role == "assistant" else "")
         except InvalidOutputError as error:
             problem = "it was cut off at the token limit" if transcript.is_truncated else str(error)
-        if retries_left:
-            transcript.reject_last(
-                f"That reply can't be used: {problem}. Answer again with nothing but JSON that "
-                f"fits this schema: {json.dumps(output.schema)}"
-            )
+        if retried >= agent.output_retries:
+            break
+        transcript.reject_last(
+            f"That reply can't be used: {problem}. Answer again with nothing but JSON that fits "
+            f"this schema: {json.dumps(output.schema)}"
+        )
     failure = InvalidOutputError(
-        f"{transcript.name!r} gave no valid output in {retries + 1} tries. In the last, {problem}. "
+        f"{transcript.name!r} gave no valid output in {retried + 1} tries. In the last, {problem}. "
         "Use a stronger model, a simpler type, or more output_retries."
     )
     scope.path.drop_last_replies()
@@ -64,7 +75,7 @@ async def _valid_value(respond: Respond, retries: int, turn: AgentTurn) -> objec
     raise failure
 
 
-async def _respond_once(respond: Respond, turn: AgentTurn) -> None:
+async def _respond_once(agent: Agent, turn: AgentTurn) -> None:
     """An agent that journals nothing itself, such as one on another SDK, is recorded whole."""
     scope, transcript, _, _ = parts_of(turn)
     before = len(transcript.added)
@@ -73,10 +84,10 @@ async def _respond_once(respond: Respond, turn: AgentTurn) -> None:
             transcript.replay(record)
             return
         scope.attempt, transcript.ends_in_replay = path, False
-        if await respond(turn) is not None:
+        if await agent.respond(turn) is not None:
             raise ContractError(
-                f"{respond.__qualname__} returned a value, which nobody would see. Pass the reply "
-                "to turn.write or turn.add."
+                f"{type(agent).__name__}.respond returned a value, which nobody would see. Pass "
+                "the reply to turn.write or turn.add."
             )
         transcript.finish_message()
         if not path.has_children:

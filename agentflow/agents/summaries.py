@@ -20,12 +20,12 @@ _INSTRUCTIONS = (
 class Summarizer:
     """A turn's writer of notes on the messages that no longer fit."""
 
-    def __init__(self, client: Model, window: int, count: Tokenizer, turn: TurnParts) -> None:
+    def __init__(self, client: Model, window: int, count: Tokenizer, parts: TurnParts) -> None:
         self._client = client
         self._window = window
         self._count = count
-        self._models, self._name = turn.models, turn.transcript.name
-        self._memories = turn.transcript.memories
+        self._models, self._name = parts.models, parts.transcript.name
+        self._memories = parts.transcript.memories
         self._memory_key = f"summary for {self._name}"
 
     async def __call__(self, batches: list[list[ChatMessage]], most_tokens: int) -> str:

@@ -66,7 +66,7 @@ def _only(name: str, classes: list[type]) -> type:
     if not classes:
         raise UnnamedTypeError(
             f"the workflow's code names no type {name!r}. Name it in an annotation, or in a node's "
-            "types=[...]."
+            f'types=[...]. If it was renamed, mark it @stored_as("{name}").'
         )
     if len(classes) > 1:
         places = " and ".join(f"{cls.__module__}.{cls.__qualname__}" for cls in classes[:2])

@@ -1,8 +1,8 @@
 """A run's large values, each stored once under a digest and referred to from wherever it occurs.
 
-A list or text that extends one on the pool is stored as only the extension. That is what keeps a
+A list or text that extends one in the pool is stored as only the extension. That is what keeps a
 conversation's checkpoints linear in its length. A list that changes elsewhere is cut into chunks at
-places that its items choose, so that most of the chunks are on the pool already.
+places that its items choose, so that most of the chunks are in the pool already.
 """
 
 from __future__ import annotations

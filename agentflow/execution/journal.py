@@ -265,7 +265,7 @@ class JournalRoot(JournalPath):
         return stops_the_run(error) or any(e is error or e is error.__cause__ for e in excused)
 
 
-current_path: ContextVar[JournalPath | None] = ContextVar("agentflow_place", default=None)
+current_path: ContextVar[JournalPath | None] = ContextVar("agentflow_path", default=None)
 _previous_in_branch: ContextVar[JournalPath | None] = ContextVar("agentflow_branch", default=None)
 
 

@@ -20,15 +20,15 @@ class StateField:
     def __init__(
         self, make_default: Callable[[], Any], default_type: object, stored_as: str
     ) -> None:
-        self.stored_as = stored_as
+        self.stored_as = self._given_name = stored_as
         self.default_type = default_type
         self._make_default = make_default
         self.name = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name, self.stored_as = name, self.stored_as or name
+        self.name, self.stored_as = name, self._given_name or name
 
-    def __get__(self, executor: Any, owner: type | None = None, stored_as: str = "") -> Any:
+    def __get__(self, executor: Any, owner: type | None = None) -> Any:
         if executor is None:
             return self
         call = current_call.get()

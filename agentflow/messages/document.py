@@ -8,6 +8,7 @@ from typing import Self
 
 from agentflow.errors import InvalidInputError
 from agentflow.support.files import write_atomically
+from agentflow.support.ids import new_id
 
 MOST_CHARACTERS = 10_000_000
 _LONGEST_CHARACTER = 4  # bytes
@@ -63,7 +64,7 @@ class Document:
             if target.exists() and not target.is_file():  # such as /dev/stdout
                 target.write_bytes(data)
             else:
-                write_atomically(target.resolve(), data)
+                write_atomically(real := target.resolve(), data, real.with_name(f".{new_id()}.tmp"))
         except OSError as error:
             raise InvalidInputError(
                 f"{os.fspath(path)!r} can't be written: {error.strerror}."

@@ -13,7 +13,7 @@ from agentflow.support.writes import ScopeName, Writes
 
 
 class Cue(enum.IntEnum):
-    """The outside input's demand of agents. A node's sends inherit the highest in its mail."""
+    """A level of whether agents should speak. A node's sends inherit the highest in its mail."""
 
     BUFFER = 0
     SPEAK = 1

@@ -109,7 +109,7 @@ def _text_of(file: Path) -> str:
 
 
 def _write(file: Path, text: str) -> None:
-    write_atomically(file, f"{text}\n".encode())
+    write_atomically(file, f"{text}\n".encode(), file.with_suffix(".draft"))
     _sync(file.parent)
 
 

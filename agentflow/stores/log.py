@@ -31,6 +31,8 @@ class Backend(Protocol):
 class Log:
     """One log of a store: a run's entries, its events, or a bookmark. It raises `StoreError`."""
 
+    has_many_writers = False
+
     def __init__(self, store: Backend, id: str) -> None:
         self.store = store
         self.id = id
@@ -48,7 +50,9 @@ class Log:
         """False if another writer was first. Safe to repeat, as a failed write may have landed."""
         if await self._ask("write to", lambda: self.store.append_entry(self.id, number, text)):
             return True
-        return is_same_entry(next(iter(await self.read(number)), None), (number, text))
+        stored = await self.read(number)
+        is_overtaken = len(stored) > 1 and not self.has_many_writers
+        return bool(stored) and not is_overtaken and is_same_entry(stored[0], (number, text))
 
     async def drop(self, before: int | None = None) -> None:
         await self._ask("write to", lambda: self.store.drop_entries(self.id, before))

@@ -21,6 +21,8 @@ _FRESH = 1  # seconds for which the run is taken to be the one that we last saw
 class SharedLog(RunLog):
     """A run's log with several writers. `history` is as much of it as this process has seen."""
 
+    has_many_writers = True
+
     def __init__(self, store: Backend, history: History) -> None:
         super().__init__(store, history.summary.id)
         self.history = history

@@ -11,7 +11,7 @@ CAPACITY = 256
 
 
 class Signal:
-    """A notification of whoever waits now, which costs nothing when nobody does."""
+    """An event that can fire again and again, and costs nothing when nobody waits."""
 
     def __init__(self) -> None:
         self.count = 0  # of notifications

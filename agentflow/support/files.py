@@ -4,13 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from agentflow.support.ids import new_id
 
-
-def write_atomically(target: Path, data: bytes) -> None:
-    temporary = target.with_name(f".{new_id()}.tmp")
+def write_atomically(target: Path, data: bytes, temporary: Path) -> None:
     try:
-        with temporary.open("xb") as file:
+        with temporary.open("wb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
             file.write(data)

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import types
 import typing
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import repeat
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Never, NoReturn, TypeVar, Union, get_args, get_origin
 
 from typing_extensions import is_protocol, is_typeddict
-
-from agentflow.support.stored_names import class_name
 
 _HOLDS_ANYTHING = (object, list, dict, set, frozenset, tuple)
 
@@ -31,10 +30,14 @@ class Option:
     keys: frozenset[str] = frozenset()  # those that a TypedDict requires
 
     def __str__(self) -> str:
+        return self.spelled(attrgetter("__name__"))
+
+    def spelled(self, name_of: Callable[[type], str]) -> str:
         if self.literal:
             return f"Literal[{self.literal[0]!r}]"
-        name = {object: "Any", types.NoneType: "None"}.get(self.cls) or class_name(self.cls)
-        return f"{name}[{', '.join(map(str, self.items))}]" if self.items else name
+        name = {object: "Any", types.NoneType: "None"}.get(self.cls) or name_of(self.cls)
+        items = [item.spelled(name_of) for item in self.items]
+        return f"{name}[{', '.join(items)}]" if items else name
 
     @property
     def is_plain(self) -> bool:
@@ -126,7 +129,10 @@ class Shape:
         return cls(option for shape in shapes for option in shape.options)
 
     def __str__(self) -> str:
-        return " | ".join(map(str, self.options)) or "nothing"
+        return self.spelled(attrgetter("__name__"))
+
+    def spelled(self, name_of: Callable[[type], str]) -> str:
+        return " | ".join(option.spelled(name_of) for option in self.options) or "nothing"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shape) and self.options == other.options

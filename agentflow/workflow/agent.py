@@ -113,9 +113,7 @@ class WorkflowAgent(AIAgent):
         )
         scope.deps, scope.metadata = outer.deps, outer.metadata
         scope.connections = outer.connections
-        scope.reader = (
-            node.run.reader if node else transcript.sink.reader
-        )  # only to wait for room in
+        scope.reader = node.run.reader if node else transcript.sink.reader  # to wait for room in
         return scope
 
 

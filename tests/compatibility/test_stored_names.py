@@ -1,8 +1,10 @@
 """What stored runs call our classes and fields is written down, and doesn't follow Python."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import pytest
+from pydantic import BaseModel
 
 from agentflow import (
     Executor,
@@ -16,11 +18,14 @@ from agentflow.codec.names import classes_in
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.remote.compatibility import fingerprint
 from agentflow.stores import MemoryStore
+from agentflow.support.stored_names import stored_name
 from orchestrations import ConcurrentBuilder
 from orchestrations.recipes.translate import translate
 from orchestrations.recipes.translate.documents import Job
 from tests.api_page import EXPORTED, PACKAGES
 from tests.kit import Scripted, chain
+
+T = TypeVar("T")
 
 
 def is_private(cls):
@@ -88,3 +93,15 @@ def test_two_fields_cannot_share_a_stored_name():
         chain(Desk("desk"))
     with pytest.raises(WorkflowBuildError, match="takes a name"):
         stored_as(Desk)
+
+
+@stored_as("Line")
+class Row(BaseModel): ...
+
+
+@stored_as("Box")
+class Crate(BaseModel, Generic[T]): ...
+
+
+def test_a_generic_model_is_stored_under_the_names_of_its_parts():
+    assert stored_name(Crate[list[Crate[Row]]]) == "Box[list[Box[Line]]]"

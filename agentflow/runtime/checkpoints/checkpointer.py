@@ -159,9 +159,7 @@ class Checkpointer:
     async def _bring_up_to_date(self, log: EventLog, history: History) -> None:
         """With what workers did unwatched, or with what an earlier owner didn't log."""
         if unwatched := history.events_from(log.relayed + 1):
-            from agentflow.runtime.checkpoints.events import (
-                EventCodec,
-            )  # most programs never need it
+            from agentflow.runtime.checkpoints.events import EventCodec  # seldom needed
 
             codec = EventCodec(self._plan, history.pool.sibling())
             for node in unwatched:
@@ -210,9 +208,7 @@ class Checkpointer:
         budget, status = self._budget, history.summary.status
         budget.usage, budget.limits, budget.by_agent = stored.usage, stored.limits, stored.by_agent
         self.remote_history = history if history.driver else None
-        is_interrupted = (
-            status is RunStatus.RUNNING and not self.remote_history
-        )  # its last owner died
+        is_interrupted = status is RunStatus.RUNNING and not history.driver  # its owner died
         self.state.status = self.state.status_if_interrupted if is_interrupted else status
 
     def _adopt(self, history: History, slots: Slots) -> None:

@@ -35,7 +35,8 @@ def _outline(node: Node) -> object:
         for group in node.groups
         for edge in group.edges
     ]
-    kind = class_name(type(node.executor)), str(node.handlers.takes), [*state_fields(node.executor)]
+    takes = node.handlers.takes.spelled(class_name)
+    kind = class_name(type(node.executor)), takes, [*state_fields(node.executor)]
     outline = node.id, kind, edges, node.output_role.name
     if isinstance(node.executor, MapNode):
         return *outline, fingerprint(node.executor.item_plan, "")

@@ -58,9 +58,7 @@ class RemoteRun:
 
     async def hand_over(self) -> None:
         async def edit(transaction: Transaction) -> bool:
-            if (
-                self._was_on_workers and transaction.driver is None
-            ):  # it has stopped since we looked
+            if self._was_on_workers and transaction.driver is None:  # it has stopped meanwhile
                 return False
             transaction.discard_unfinished_messages()
             transaction.hand_to(Driver(new_id()), RunStatus.RUNNING)

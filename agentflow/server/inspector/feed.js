@@ -2,7 +2,7 @@
 import { make, oncePerFrame, shown } from "./dom.js";
 
 export class Feed {
-  #speeches = new Map();
+  #messages = new Map();
   #latest = null;
   #isAtEnd = null; // as it was before this frame's events
   #scroll = oncePerFrame(() => {
@@ -32,12 +32,12 @@ export class Feed {
     switch (event.type) {
       case "AgentResponseUpdateEvent": {
         const { message_id: id, author_name: name, text } = event.update;
-        if (!this.#speeches.has(id)) this.#speeches.set(id, this.add("speech", name, ""));
-        this.#latest = this.#speeches.get(id);
+        if (!this.#messages.has(id)) this.#messages.set(id, this.add("speech", name, ""));
+        this.#latest = this.#messages.get(id);
         return this.#latest.appendData(text);
       }
       case "AgentResponseDiscardedEvent":
-        return this.#speeches.get(event.message_id)?.parentElement.remove();
+        return this.#messages.get(event.message_id)?.parentElement.remove();
       case "InputEvent":
         return this.add("user", "you", event.text);
       case "ToolCallEvent":

@@ -62,10 +62,10 @@ export function clearGraph(pane) {
 }
 
 // Returns a function that gives a class to exactly the nodes at, or around, some paths.
-export function drawGraph(pane, sketch) {
-  const { boxes, frames, links } = layOut(sketch), nodes = boxes.map(drawNode);
+export function drawGraph(pane, diagram) {
+  const { boxes, frames, links } = layOut(diagram), nodes = boxes.map(drawNode);
   const head = { id: "head", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto-start-reverse" };
-  const svg = make("svg", { role: "img", "aria-label": `The graph of ${sketch.label}` },
+  const svg = make("svg", { role: "img", "aria-label": `The graph of ${diagram.label}` },
     make("defs", {}, make("marker", head, make("path", { d: "M0,0 L8,4 L0,8 z" }))),
     ...frames.map((frame) => make("rect", { ...outline(frame), rx: 8, class: "frame" })),
     ...links.flatMap(drawEdge), ...nodes);

@@ -7,11 +7,11 @@ const ROW_GAP = 36, GAP = 18, MOST_IN_A_ROW = 5, LONGEST_LABEL = 24, SWEEPS = 8;
 const mean = (numbers) => numbers.reduce((sum, each) => sum + each, 0) / numbers.length;
 const widthOf = (row) => row.reduce((sum, box) => sum + box.width + GAP, -GAP);
 
-function flatten(sketch) {
-  const inner = sketch.children.map(flatten);
+function flatten(diagram) {
+  const inner = diagram.children.map(flatten);
   return {
-    boxes: [...sketch.boxes, ...inner.flatMap((each) => each.boxes)],
-    arrows: [...sketch.arrows, ...inner.flatMap((each) => each.arrows)],
+    boxes: [...diagram.boxes, ...inner.flatMap((each) => each.boxes)],
+    arrows: [...diagram.arrows, ...inner.flatMap((each) => each.arrows)],
   };
 }
 
@@ -130,13 +130,13 @@ function spreadEnds(links) {
     }
 }
 
-export function layOut(sketch) {
-  const { boxes, arrows } = flatten(structuredClone(sketch));
+export function layOut(diagram) {
+  const { boxes, arrows } = flatten(structuredClone(diagram));
   boxes.forEach(measure);
   const ends = arrows.flatMap((a) => [[a.source, `>${a.target} ${a.label}`], [a.target, `<${a.source} ${a.label}`]]);
   const touching = Map.groupBy(ends, ([key]) => key);
   const neighbours = (box) => (touching.get(box.key) ?? []).map(([, other]) => other).sort().join();
-  const rows = rowsOf(sketch.entry, boxes, arrows).map((row) => framed(row, neighbours));
+  const rows = rowsOf(diagram.entry, boxes, arrows).map((row) => framed(row, neighbours));
   const frames = rows.flat().filter((box) => box.lines), links = linksOf(arrows, rows);
   arrange(rows, links);
   spreadEnds(links);
