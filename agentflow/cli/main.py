@@ -13,7 +13,7 @@ import typer
 from agentflow.cli.commands import app
 from agentflow.cli.interactive import PIPE_CLOSED
 from agentflow.errors import AgentflowError, ConfigurationError, LimitExceededError, describe_error
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import ungroup
 from agentflow.support.terminal import one_line, printable
 from agentflow.testing.scripted import UnexpectedCallError
@@ -55,7 +55,9 @@ def _report(error: BaseException) -> int:
         message, status = f"{describe_error(error)} ({where})", 1
     if "--verbose" in sys.argv:
         trace = "".join(traceback.format_exception(error))
-        print(printable(without_keys(trace)), file=sys.stderr)
+        print(printable(without_secrets(trace)), file=sys.stderr)
     is_diff = isinstance(error.__cause__, UnexpectedCallError)
-    print(f"error: {(printable if is_diff else one_line)(without_keys(message))}", file=sys.stderr)
+    print(
+        f"error: {(printable if is_diff else one_line)(without_secrets(message))}", file=sys.stderr
+    )
     return status

@@ -31,7 +31,7 @@ from agentflow.limits import Budget
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
 from agentflow.support.channel import Channel
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.terminal import one_line
 from agentflow.support.writes import ScopeName, Writes
@@ -102,7 +102,7 @@ class RunScope:
 
     def warn(self, message: str, path: str = "") -> None:
         """`path` is that of the sub-workflow in which it happened."""
-        message = without_keys(message)  # it may quote a user's own error
+        message = without_secrets(message)  # it may quote a user's own error
         logger.warning("%s", one_line(message))
         self.emit(SubworkflowWarningEvent(message, path) if path else WorkflowWarningEvent(message))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentflow.errors import describe_error
 from agentflow.messages.texts import as_json
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_keys, without_secrets
 
 _CONTENT_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _NO_SPAN = nullcontext()
@@ -65,7 +65,7 @@ class _OpenTelemetry(Tracer):
             try:
                 yield
             except Exception as error:
-                text = without_keys(describe_error(error)) if self.captures_content else None
+                text = without_secrets(describe_error(error)) if self.captures_content else None
                 span.set_status(trace.StatusCode.ERROR, text)
                 span.set_attribute("error.type", type(error).__name__)
                 raise

@@ -9,6 +9,7 @@ from agentflow.errors import describe_error
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
+from agentflow.support.secrets import without_secrets
 
 
 def text_of(output: object) -> str:
@@ -48,4 +49,6 @@ def jsonable(value: object) -> Any:
 
 
 def _describe(value: object) -> str:
-    return describe_error(value) if isinstance(value, BaseException) else repr(value)
+    return (
+        without_secrets(describe_error(value)) if isinstance(value, BaseException) else repr(value)
+    )

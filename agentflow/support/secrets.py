@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 
 _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
 _PASSWORD = re.compile(
@@ -9,6 +10,7 @@ _PASSWORD = re.compile(
     r"|(\bpassword['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)",  # as a setting or a field
     re.IGNORECASE,
 )
+_WORDS = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|[A-Z][a-z]{1,14}")
 _given_in_code: list[str] = []
 
 
@@ -18,13 +20,18 @@ def note_key(key: str) -> None:
 
 
 def without_keys(text: str) -> str:
-    from_environment = [os.environ[name] for name in os.environ if name.endswith("API_KEY")]
-    for value in [*from_environment, *_given_in_code]:
-        if len(value.strip()) >= _SHORTEST_KEY:
-            text = text.replace(value.strip(), "[key]")
-    return text
+    """For data. A placeholder such as "anything" is an ordinary word there, and stays."""
+    return _masked(text, lambda key: not _WORDS.fullmatch(key))
 
 
 def without_secrets(error_text: str) -> str:
-    """Also without the passwords of addresses. Not for data, which may mean to hold one."""
-    return _PASSWORD.sub(r"\1\2[password]", without_keys(error_text))
+    """For errors: without any key, or an address's password. Data may mean to hold one."""
+    return _PASSWORD.sub(r"\1\2[password]", _masked(error_text, bool))
+
+
+def _masked(text: str, is_secret: Callable[[str], bool]) -> str:
+    from_environment = [os.environ[name] for name in os.environ if name.endswith("API_KEY")]
+    for key in map(str.strip, [*from_environment, *_given_in_code]):
+        if len(key) >= _SHORTEST_KEY and is_secret(key):
+            text = text.replace(key, "[key]")
+    return text

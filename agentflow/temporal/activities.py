@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 from agentflow.errors import AgentflowError, StoreError, describe_error
 from agentflow.runtime.remote.dispatcher import Ticket
 from agentflow.runtime.remote.worker import Worker
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
 from agentflow.temporal.workflow import ACTIVATE, ADVANCE, Progress
 
@@ -52,6 +52,6 @@ async def _with_heartbeats(work: Callable[[], Awaitable[T]]) -> T:
                     activity.heartbeat()
     except Exception as error:
         is_final = isinstance(error, AgentflowError) and type(error) is not StoreError
-        text = without_keys(describe_error(error))
+        text = without_secrets(describe_error(error))
         raise ApplicationError(text, non_retryable=is_final) from None
     return results[0]

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentflow.errors import ConfigurationError, EngineError
 from agentflow.runtime.remote.dispatcher import Dispatcher, Ticket
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_secrets
 from agentflow.temporal.workflow import DRIVE, Order
 
 _DEFAULT_ADDRESS = "localhost:7233"
@@ -141,7 +141,7 @@ class Service(Dispatcher):
                 self._client = self._client or await client.Client.connect(**self._settings)
                 yield self._client
         except (TimeoutError, RPCError, RuntimeError, ValueError) as error:
-            reason = without_keys(str(error)) or f"no answer within {self.timeout} s"
+            reason = without_secrets(str(error)) or f"no answer within {self.timeout} s"
             raise EngineError(
                 f"Can't use Temporal at {self.address}: {reason.rstrip('.')}."
             ) from None

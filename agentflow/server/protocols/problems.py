@@ -9,7 +9,7 @@ from starlette.responses import Response
 from agentflow import errors
 from agentflow.execution.scopes import logger
 from agentflow.server.service.supervisor import TooManyRunsError, UnknownWorkflowError
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_keys, without_secrets
 from agentflow.support.terminal import one_line
 
 _STORES_ADDRESS = re.compile(r"""\b\w+Store\((['"]).*?\1\)""")
@@ -50,9 +50,9 @@ def describe(error: BaseException) -> tuple[int, dict[str, Any]]:
         if isinstance(error, RefusalError)
         else next(known, (500, "failed"))
     )
-    message = _STORES_ADDRESS.sub("the store", without_keys(str(error)))
+    message = _STORES_ADDRESS.sub("the store", without_secrets(str(error)))
     if status == 500:  # a user's own exception may hold anything
-        logger.error("%s", one_line(without_keys(errors.describe_error(error))))
+        logger.error("%s", one_line(without_secrets(errors.describe_error(error))))
         where = (
             f"Node {error.executor_id!r}"
             if isinstance(error, errors.ExecutorError)

@@ -13,6 +13,7 @@ from agentflow.limits import Limits, chosen_in
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import RunStatus
 from agentflow.support.channel import Signal
+from agentflow.support.secrets import without_secrets
 from agentflow.workflow.hosting import control_of
 
 Act = Callable[[StreamingRun], Awaitable[None]]
@@ -64,7 +65,9 @@ class LiveRun:
         except Exception as error:
             self.failure = error
             if self.accepted.done():
-                logger.error("Run %r stopped: %s", self.run.id, describe_error(error))
+                logger.error(
+                    "Run %r stopped: %s", self.run.id, without_secrets(describe_error(error))
+                )
             else:
                 self.accepted.set_exception(error)
         finally:
