@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 from agentflow.agents.agent_executor import AgentExecutor, NodeOptions
@@ -18,11 +17,14 @@ from agentflow.execution.context import WorkflowContext
 from agentflow.execution.retry import Retry
 from agentflow.execution.scopes import current_call
 from agentflow.graph.executor import Executor
+from agentflow.messages.contents import Media, TextContent
 from agentflow.messages.message import (
     CHAT_INPUT,
     ChatInput,
     as_messages,
+    closing_messages,
     is_chat_input,
+    media_in,
 )
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.session import AgentSession
@@ -138,21 +140,21 @@ class AIAgent(ABC):
     ) -> Tool:
         """This agent as another's tool. Each call is a new conversation about one `task`."""
 
-        async def consult(task: str) -> str:
+        async def consult(task: str) -> list[TextContent | Media]:
             response = await self.run(task)
-            answers = takewhile(lambda m: m.role == "assistant", reversed(response.messages))
+            answers = closing_messages(response.messages)
             cut_off = ["[This answer was cut off.]"] if response.truncated else []
-            return "\n\n".join([*reversed([message.text for message in answers]), *cut_off])
+            text = "\n\n".join([*(message.text for message in answers), *cut_off])
+            return [TextContent(text), *(each for message in answers for each in media_in(message))]
 
-        made = tool(
+        return tool(
             consult,
             name=name or re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:64],
             description=description or self.description or f"Give a task to {self.name}.",
             requires_approval=requires_approval,
             timeout=None,
+            types=self.types,
         )
-        made._types = self.types
-        return made
 
     def _beside_own(self, tools: Iterable[ToolLike]) -> tuple[Tool, ...]:
         if (offered := as_tools(tools)) and not self._calls_tools:

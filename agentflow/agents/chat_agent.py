@@ -117,7 +117,6 @@ async def _run_tools(calls: list[ToolCall], tools: dict[str, Tool], parts: TurnP
     """Whether one of them ends the turn."""
     batch = ToolCalls(parts.scope, tools, calls, parts.models.last_reply_key)
     try:
-        return await batch.run(parts.transcript.note_results)
+        return await batch.run(parts.transcript.note_result)
     finally:
-        for result in batch.results:
-            parts.transcript.add("tool", result)
+        parts.transcript.add_results(batch.results)

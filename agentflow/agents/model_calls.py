@@ -18,6 +18,8 @@ from agentflow.models.model import ChatReply, ChatRequest, Model
 from agentflow.support.ids import new_id
 from agentflow.support.writes import ABSENT
 
+_LONGEST_MALFORMED = 500
+
 
 @dataclass(slots=True)
 class ModelCalls:
@@ -87,7 +89,7 @@ class ModelCalls:
                 f"The reply of {transcript.name!r} was cut off at the model's token limit. Raise "
                 "max_output_tokens, or ask for less."
             )
-        contents = _with_unique_call_ids(reply.contents, earlier)
+        contents = _with_sound_calls(reply.contents, earlier)
         calls = [n for n, part in enumerate(contents) if isinstance(part, ToolCall)]
         if reply.truncated and calls and isinstance(last := contents[calls[-1]], ToolCall):
             is_whole = bool(last.arguments) or last.malformed is not None
@@ -98,15 +100,15 @@ class ModelCalls:
         return AgentResponse([message], None, reply.usage, reply.truncated, "")
 
 
-def _with_unique_call_ids(
-    contents: Sequence[Content], earlier: Sequence[ChatMessage]
-) -> list[Content]:
-    """Some servers give calls no id, or the same one each time."""
+def _with_sound_calls(contents: Sequence[Content], earlier: Sequence[ChatMessage]) -> list[Content]:
+    """Some servers give calls no id, or the same one each time. Rubbish is not sent back whole."""
     taken = {"", *(call.id for message in earlier for call in message.tool_calls)}
     unique: list[Content] = []
     for part in contents:
         if isinstance(part, ToolCall):
             part = replace(part, id=new_id()) if part.id in taken else part
             taken.add(part.id)
+            if part.malformed is not None and len(part.malformed) > _LONGEST_MALFORMED:
+                part = replace(part, malformed=f"{part.malformed[:_LONGEST_MALFORMED]}...")
         unique.append(part)
     return unique

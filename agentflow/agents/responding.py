@@ -9,8 +9,7 @@ from agentflow.errors import ContractError, InvalidOutputError
 from agentflow.events import AgentResponseEvent
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import current_turn
-from agentflow.messages.contents import FileContent, ImageContent
-from agentflow.messages.message import ChatMessage
+from agentflow.messages.message import ChatMessage, media_in
 from agentflow.messages.response import AgentResponse
 from agentflow.support.writes import ABSENT
 
@@ -95,5 +94,4 @@ async def _respond_once(agent: Agent, turn: AgentTurn) -> None:
 
 
 def _says_something(message: ChatMessage) -> bool:
-    has_media = any(isinstance(part, ImageContent | FileContent) for part in message.contents)
-    return has_media or bool(message.text.strip())
+    return bool(message.text.strip() or media_in(message))

@@ -28,6 +28,7 @@ class Transcript:
     added: list[ChatMessage] = field(default_factory=list)
     is_truncated: bool = False
     ends_in_replay: bool = False
+    _results: dict[str, ChatMessage] = field(default_factory=dict)
     _rejected: set[str] = field(default_factory=set)
 
     def view(self) -> list[ChatMessage]:
@@ -54,12 +55,19 @@ class Transcript:
         for message in record.messages:
             self.sink.repeat_to_reader(message)
 
-    def note_results(self, results: list[ToolResult]) -> None:
-        """`results` are those of the last reply's calls, as they stand."""
-        self.ends_in_replay = False
-        if self.on_progress is not None:
-            answers = [ChatMessage("tool", result, author_name=self.name) for result in results]
-            self.on_progress(self.added + answers)
+    def note_result(self, result: ToolResult, is_replayed: bool) -> None:
+        """A call has ended. Progress only ever grows at its end, which a store keeps cheaply."""
+        self._results[result.call_id] = ChatMessage("tool", result, author_name=self.name)
+        if not is_replayed:
+            self.ends_in_replay = False
+            if self.on_progress is not None:
+                self.on_progress([*self.added, *self._results.values()])
+
+    def add_results(self, results: list[ToolResult]) -> None:
+        """Those of the last reply's calls, in the calls' order."""
+        for result in results:
+            made = self._results.pop(result.call_id, None)
+            self.added.append(made or ChatMessage("tool", result, author_name=self.name))
 
     def reject_last(self, correction: str) -> None:
         """The agent remembers its bad reply and the correction. Nobody else gets them."""

@@ -7,64 +7,78 @@ The view of a longer transcript extends that of a shorter one, so prompt caches 
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 from agentflow.messages.contents import (
     Content,
-    FileContent,
-    ImageContent,
     TextContent,
     ToolCall,
     ToolResult,
     cancelled,
 )
-from agentflow.messages.message import ChatMessage
+from agentflow.messages.message import PROMPT, ChatMessage, media_in
 
-_GO_ON = "Please continue."
+MEDIA = f"-media{PROMPT}"  # ends the id of the message that carries a tool's media
+_GO_ON = ChatMessage("user", "Please continue.", id=f"go-on{PROMPT}")
 
 
 def view_for(name: str, transcript: Sequence[ChatMessage], reassign: bool) -> list[ChatMessage]:
     """What the agent `name` sees. With `reassign`, other agents speak to it as users."""
-    view: list[ChatMessage] = []
-    calls: dict[str, ToolCall] = {}
-    unanswered: dict[str, ToolCall] = {}
+    view, calls = _View(), {}
     for message in transcript:
         for call in message.tool_calls:
             calls[call.id] = call
-        is_foreign = message.author_name not in (None, name)
         if message.role == "tool":
             for result in message.tool_results:
-                if unanswered.pop(result.call_id, None):
-                    view.append(_with_contents(message, [result]))
-                else:
-                    told = _told(message.author_name, calls.get(result.call_id), result)
-                    _append(view, unanswered, ChatMessage("user", told, id=message.id))
-        elif message.role == "assistant" and is_foreign:
+                view.add_result(message, result, calls.get(result.call_id))
+        elif message.role == "assistant" and message.author_name not in (None, name):
             if retold := _retold(message) if reassign else _retell(message, reassign):
-                _append(view, unanswered, retold)
+                view.add(retold)
         elif message.role != "assistant" or message.text.strip() or message.tool_calls:
-            _append(view, unanswered, message)
-    _close_calls(view, unanswered)
-    _prompt_a_reply(view)
-    return view
+            view.add(message)
+    return view.ready_for_a_reply()
 
 
-def _append(view: list[ChatMessage], unanswered: dict[str, ToolCall], message: ChatMessage) -> None:
-    if unanswered:
-        _close_calls(view, unanswered)
-    if message.role == "assistant":
-        _prompt_a_reply(view)
-        unanswered.update((call.id, call) for call in message.tool_calls)
-    view.append(message)
+class _View:
+    """A list of messages that stays valid as it grows."""
 
+    def __init__(self) -> None:
+        self._messages: list[ChatMessage] = []
+        self._results: dict[str, ChatMessage | ToolCall] = {}  # a call until it has its result
+        self._media: list[ChatMessage] = []  # which few servers take in a result, so it follows
 
-def _prompt_a_reply(view: list[ChatMessage]) -> None:
-    if not view or view[-1].role in ("assistant", "system"):
-        view.append(ChatMessage("user", _GO_ON))
+    def add(self, message: ChatMessage) -> None:
+        if message.role == "assistant":
+            self.ready_for_a_reply()
+            self._results = {call.id: call for call in message.tool_calls}
+        elif self._results:
+            self._close_calls()
+        self._messages.append(message)
 
+    def add_result(self, message: ChatMessage, result: ToolResult, call: ToolCall | None) -> None:
+        if call is None or not isinstance(self._results.get(call.id), ToolCall):
+            self.add(_told(message, call, result))
+            return
+        if result.media:
+            heading = f"The attachments of the result of {call.name}:"
+            self._media.append(ChatMessage("user", [heading, *result.media], id=message.id + MEDIA))
+            result = replace(result, media=())
+        self._results[call.id] = _with_contents(message, [result])
 
-def _close_calls(view: list[ChatMessage], unanswered: dict[str, ToolCall]) -> None:
-    view.extend(ChatMessage("tool", cancelled(call)) for call in unanswered.values())
-    unanswered.clear()
+    def ready_for_a_reply(self) -> list[ChatMessage]:
+        if self._results:
+            self._close_calls()
+        if not self._messages or self._messages[-1].role in ("assistant", "system"):
+            self._messages.append(_GO_ON)
+        return self._messages
+
+    def _close_calls(self) -> None:
+        self._messages += [
+            ChatMessage("tool", cancelled(each)) if isinstance(each, ToolCall) else each
+            for each in (*self._results.values(), *self._media)
+        ]
+        self._results, self._media = {}, []
 
 
 def _retold(message: ChatMessage) -> ChatMessage | None:
@@ -76,20 +90,27 @@ def _retold(message: ChatMessage) -> ChatMessage | None:
 
 def _retell(message: ChatMessage, reassign: bool) -> ChatMessage | None:
     """Another agent's message without its calls and reasoning, or None if nothing is left."""
-    text = message.text if message.text.strip() else ""
-    media = [part for part in message.contents if isinstance(part, ImageContent | FileContent)]
+    text, media = message.text if message.text.strip() else "", media_in(message)
     if not (text or media):
         return None
     if not reassign:
         return _with_contents(message, [TextContent(text), *media])
     contents: list[Content] = [TextContent(f"{message.author_name}: {text}"), *media]
-    return ChatMessage("user", contents, author_name=message.author_name, id=message.id)
+    return ChatMessage("user", contents, author_name=message.author_name, id=message.id + PROMPT)
 
 
-def _told(author: str | None, call: ToolCall | None, result: ToolResult) -> str:
+def _told(message: ChatMessage, call: ToolCall | None, result: ToolResult) -> ChatMessage:
+    """Another agent's result as text. Like a retold message, it is made once where it can be."""
+    is_reusable = call is not None and len(message.contents) == 1
+    if is_reusable and (known := getattr(message, "_as_heard", None)):
+        return cast(ChatMessage, known)
     what = f"{call.name}({json.dumps(call.arguments, ensure_ascii=False)})" if call else "a tool"
     outcome = "it failed" if result.is_error else "it returned"
-    return f"{author or 'An agent'} called {what}, and {outcome}: {result.text}"
+    text = f"{message.author_name or 'An agent'} called {what}, and {outcome}: {result.text}"
+    told = ChatMessage("user", [text, *result.media], id=message.id + PROMPT)
+    if is_reusable:
+        object.__setattr__(message, "_as_heard", told)
+    return told
 
 
 def _with_contents(message: ChatMessage, contents: list[Content]) -> ChatMessage:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from agentflow.agents.view import MEDIA
 from agentflow.errors import ContextOverflowError
 from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatRequest
@@ -77,7 +78,7 @@ def _split(messages: Sequence[ChatMessage]) -> tuple[list[ChatMessage], list[Blo
     task = next((n for n, message in enumerate(messages) if message.role == "user"), -1)
     blocks: list[Block] = []
     for message in messages[task + 1 :]:
-        if message.role == "tool" and blocks:
+        if blocks and (message.role == "tool" or message.id.endswith(MEDIA)):
             blocks[-1].append(message)
         else:
             blocks.append([message])

@@ -5,7 +5,7 @@ import functools
 import operator
 import types
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 from agentflow.codec.names import TypeNames
 from agentflow.codec.scalars import SCALARS
@@ -28,6 +28,8 @@ def write_annotation(annotation: Any, names: TypeNames) -> Any:
     origin, args = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return write_annotation(args[0], names)
+    if isinstance(annotation, NewType):
+        return write_annotation(annotation.__supertype__, names)
     if origin is Literal:
         return ["Literal", *(_write_literal(arg, names) for arg in args)]
     if origin is not None and (origin in (Union, types.UnionType) or id(origin) in _STANDARD_NAMES):

@@ -40,6 +40,10 @@ class TypeNames:
             return TypeNames([annotation], self)
         return self._extensions[annotation]
 
+    @property
+    def classes(self) -> list[type]:
+        return [cls for classes in self._named.values() for cls in classes]
+
     def refuse_clashes(self) -> None:
         for name, classes in self._named.items():
             _only(name, classes)
@@ -56,7 +60,7 @@ class TypeNames:
         for names in chain:
             if name in names._named:
                 return names._named[name]
-        named = [cls for names in chain for classes in names._named.values() for cls in classes]
+        named = [cls for names in chain for cls in names.classes]
         heirs = _by_name(classes_in(named, with_subclasses=True)).get(name, [])
         # A notebook cell that ran twice, or dataclass(slots=True), leaves an older twin behind.
         return list({(cls.__module__, cls.__qualname__): cls for cls in heirs}.values())
@@ -66,7 +70,7 @@ def _only(name: str, classes: list[type]) -> type:
     if not classes:
         raise UnnamedTypeError(
             f"the workflow's code names no type {name!r}. Name it in an annotation, or in a node's "
-            f'types=[...]. If it was renamed, mark it @stored_as("{name}").'
+            f'or tool\'s types=[...]. If it was renamed, mark it @stored_as("{name}").'
         )
     if len(classes) > 1:
         places = " and ".join(f"{cls.__module__}.{cls.__qualname__}" for cls in classes[:2])

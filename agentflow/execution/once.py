@@ -10,7 +10,7 @@ from agentflow.execution.record_keys import ONCE
 from agentflow.execution.scopes import CallScope
 from agentflow.support.copies import copy_message
 from agentflow.support.signatures import Signature
-from agentflow.support.tasks import call_in_thread
+from agentflow.support.threads import call_in_thread
 from agentflow.support.writes import ABSENT
 
 

@@ -5,6 +5,7 @@ import copy
 from agentflow.codec.names import BUILT_IN, TypeNames
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.node import Graph, Node
+from agentflow.graph.referenced_types import referenced_types
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.graph.topology import Join, Topology
 
@@ -29,7 +30,10 @@ class Plan:
     def names(self) -> TypeNames:
         """Worked out at first need, since most runs store and ask nothing."""
         if self._names is None:
-            self._names = TypeNames(self.named_types(), BUILT_IN)
+            named = self.named_types()
+            # Behind the named ones, so that a namesake which a tool merely uses is no clash.
+            referenced = TypeNames([*BUILT_IN.classes, *referenced_types(named)])
+            self._names = TypeNames(named, referenced)
         return self._names
 
     def _place(self, graph: Graph, boundary: Node | None) -> Node:

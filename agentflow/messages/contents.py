@@ -60,6 +60,9 @@ class FileContent:
         return cls(file.read_bytes(), media_type, file.name)
 
 
+Media: TypeAlias = ImageContent | FileContent
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     """A model's request to run a tool.
@@ -75,11 +78,12 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """The outcome of the tool call `call_id`."""
+    """The outcome of the tool call `call_id`. In a request, its `media` follows as a message."""
 
     call_id: str
     text: str
     is_error: bool = False
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

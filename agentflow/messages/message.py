@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal, TypeAlias, TypeGuard, get_args
 
 from agentflow.errors import InvalidInputError
-from agentflow.messages.contents import Content, TextContent, ToolCall, ToolResult
+from agentflow.messages.contents import Content, Media, TextContent, ToolCall, ToolResult
 from agentflow.support.copies import immutable
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
@@ -76,6 +77,7 @@ class ChatMessage(_Caches):
 
 
 ChatInput: TypeAlias = str | ChatMessage | list[ChatMessage]
+PROMPT = "-prompt"  # ends the id of a user's message that is the program's own words
 CHAT_INPUT = Shape.of(ChatInput)
 MESSAGE_LIST = Shape.of(list[ChatMessage])
 
@@ -91,7 +93,7 @@ def as_messages(value: ChatInput) -> list[ChatMessage]:
 
 
 def with_fresh_id(message: ChatMessage) -> ChatMessage:
-    return replace(message, id=new_id())
+    return replace(message, id=new_id() + PROMPT * message.id.endswith(PROMPT))
 
 
 def each_once(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
@@ -99,6 +101,22 @@ def each_once(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     for message in messages:
         first.setdefault(message.id, message)
     return list(first.values())
+
+
+def media_in(message: ChatMessage) -> list[Media]:
+    return [part for part in message.contents if isinstance(part, Media)]
+
+
+def closing_messages(turn: list[ChatMessage]) -> list[ChatMessage]:
+    """The agent's last words, or if tools ended its turn, their results as its words."""
+    role = "tool" if turn and turn[-1].role == "tool" else "assistant"
+    closing = list(takewhile(lambda message: message.role == role, reversed(turn)))[::-1]
+    return closing if role == "assistant" else list(map(_results_as_words, closing))
+
+
+def _results_as_words(message: ChatMessage) -> ChatMessage:
+    contents = [part for result in message.tool_results for part in (result.text, *result.media)]
+    return replace(message, role="assistant", contents=tuple(map(_as_content, contents)))
 
 
 def _without_call_id(part: Content) -> Content:

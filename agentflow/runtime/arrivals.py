@@ -7,12 +7,14 @@ from typing import Any
 import pydantic
 
 from agentflow.errors import InvalidInputError, RunStateError
+from agentflow.execution.scopes import warn
 from agentflow.graph.node import Node
 from agentflow.messages.message import (
     MESSAGE_LIST,
     ChatInput,
     ChatMessage,
     is_chat_input,
+    media_in,
     with_fresh_id,
 )
 from agentflow.messages.requests import ToolApprovalRequest
@@ -64,7 +66,12 @@ def input_from_messages(start: Node, messages: list[ChatMessage]) -> object:
     latest = list(takewhile(lambda m: m.role == "user", reversed(messages)))[::-1]
     if len(latest) == 1 and start.takes(latest[0]) and not start.takes(object()):
         return latest[0]
-    return input_from_text(start, "\n\n".join(message.text for message in latest))
+    text = "\n\n".join(message.text for message in latest)
+    if media := [each for message in latest for each in media_in(message)]:
+        if start.takes(whole := ChatMessage("user", [text, *media])):
+            return whole
+        warn(f"{start.id!r} takes only {start.handlers.takes}, so it got no image or file.")
+    return input_from_text(start, text)
 
 
 def input_from_json(start: Node, text: str) -> object:

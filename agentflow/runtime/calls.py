@@ -13,7 +13,7 @@ from agentflow.graph.handlers import Handler
 from agentflow.graph.node import Node
 from agentflow.support.copies import copy_message, copy_state
 from agentflow.support.shapes import type_name
-from agentflow.support.tasks import call_in_thread
+from agentflow.support.threads import call_in_thread
 
 
 def call_handler(

@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Container
 from contextlib import suppress
+from dataclasses import is_dataclass
 from types import FrameType
 from typing import Any
 
@@ -18,8 +19,8 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._definition = _definition_of(function)
-        self.name: str = getattr(self._definition, "__qualname__", repr(function))
+        self.definition = _definition_of(function)
+        self.name: str = getattr(self.definition, "__qualname__", repr(function))
         self._local_names = _names_around(self.name)
 
     @functools.cached_property
@@ -31,10 +32,13 @@ class Signature:
 
     @functools.cached_property
     def hints(self) -> dict[str, Any]:
-        if not inspect.isfunction(self._definition):
+        definition = self.definition
+        if inspect.isclass(definition):
+            definition = definition if is_dataclass(definition) else definition.__init__
+        if not (inspect.isfunction(definition) or inspect.isclass(definition)):
             return {}
         try:
-            hints = get_type_hints(self._definition, localns=self._local_names, include_extras=True)
+            hints = get_type_hints(definition, localns=self._local_names, include_extras=True)
         except NameError as error:
             raise WorkflowBuildError(
                 f"Can't read the annotations of {self.name}: {error}. They are used at run time, "
@@ -43,22 +47,30 @@ class Signature:
         self._local_names = {}
         return hints
 
+    @functools.cached_property
+    def bound_keywords(self) -> dict[str, Any]:
+        """Those that a `partial` has filled."""
+        return self._function.keywords if isinstance(self._function, functools.partial) else {}
+
     @property
     def returns(self) -> Any:
         """The result's type, as far as it can be told. Others' functions needn't be readable."""
-        if isinstance(self._definition, type):
-            return self._definition
+        if isinstance(self.definition, type):
+            return self.definition
         with suppress(WorkflowBuildError):
             return self.hints.get("return")
         return None
 
     @property
     def docstring(self) -> str:
-        return inspect.getdoc(self._definition) or ""
+        """A callable object's is that of its `__call__`, or else of its class."""
+        if self.name.endswith(".__call__") and not self.definition.__doc__:
+            return inspect.cleandoc(_without_partials(self._function).__doc__ or "")
+        return inspect.getdoc(self.definition) or ""
 
     @property
     def is_async(self) -> bool:
-        return any(map(inspect.iscoroutinefunction, (self._function, self._definition)))
+        return any(map(inspect.iscoroutinefunction, (self._function, self.definition)))
 
     @property
     def is_generator(self) -> bool:
@@ -88,11 +100,15 @@ def attribute_hints(cls: type, only: Container[str] | None = None) -> list[Any]:
     return hints
 
 
-def _definition_of(function: Any) -> Any:
-    """The `def` behind a partial, a decorator, a bound method or a callable object."""
+def _without_partials(function: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
-    function = inspect.unwrap(function)
+    return function
+
+
+def _definition_of(function: Any) -> Any:
+    """The `def` behind a partial, a decorator, a bound method or a callable object."""
+    function = inspect.unwrap(_without_partials(function))
     if callable(function) and not (inspect.isroutine(function) or inspect.isclass(function)):
         function = type(function).__call__
     return getattr(function, "__func__", function)

@@ -130,12 +130,6 @@ async def _map_in_tasks(
     return [results[index] for index in range(len(items))]
 
 
-async def call_in_thread(function: Callable[..., Any], *args: object) -> Any:
-    """Call a plain `def`. A thread can't be stopped, so cancellation leaves it behind."""
-    result = await anyio.to_thread.run_sync(function, *args, abandon_on_cancel=True)
-    return await result if inspect.isawaitable(result) else result
-
-
 async def awaited(result: Any) -> Any:
     """The result of a user's function that may be plain or async."""
     return await result if inspect.isawaitable(result) else result

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-import pydantic
-
-from agentflow.errors import ContractError, describe_error, stops_the_run, underlying
+from agentflow.errors import (
+    ContractError,
+    InvalidInputError,
+    describe_error,
+    stops_the_run,
+    underlying,
+)
 from agentflow.events import ToolCallEvent
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.journal import JournalPath
@@ -12,8 +16,7 @@ from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import ToolCall, ToolResult, cancelled
 from agentflow.messages.requests import ToolApprovalRequest
-from agentflow.support.error_text import describe_invalid
-from agentflow.support.secrets import without_keys
+from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
 from agentflow.support.writes import ABSENT
@@ -34,17 +37,22 @@ class ToolCalls:
             for index, call in enumerate(calls)
         ]
 
-    async def run(self, on_result: Callable[[list[ToolResult]], None]) -> bool:
-        """Run them together, and say whether one of them ends the turn."""
+    async def run(self, on_result: Callable[[ToolResult, bool], None]) -> bool:
+        """Run them together, and say whether one of them ends the turn.
+
+        `on_result` gets each result as it comes, and whether it is replayed.
+        """
 
         async def run_one(index: int) -> bool:
             call = self._calls[index]
             async with self._paths[index] as path:
                 if (result := await path.look_up()) is ABSENT:
                     result = self.results[index] = await self._result_of(call, path)
-                    on_result(self.results)
+                    on_result(result, False)
                     await path.record(result)
-                self.results[index] = result
+                else:
+                    self.results[index] = result
+                    on_result(result, True)
             tool = self._tools.get(call.name)
             return not result.is_error and tool is not None and tool.ends_turn
 
@@ -70,9 +78,9 @@ class ToolCalls:
             return failure(f"the arguments are not a JSON object: {call.malformed}")
         tool = tools[call.name]
         try:
-            bound = tool._bind(call.arguments, context)
-        except pydantic.ValidationError as error:
-            return failure(f"invalid arguments. {describe_invalid(error)}")
+            values = tool._parameters.validate(call.arguments)
+        except InvalidInputError as error:
+            return failure(f"invalid arguments. {without_secrets(str(error))[:2000]}")
         if tool.requires_approval:
             request = ToolApprovalRequest(call.name, call.arguments)
             if not await path.ask(scope.question(request, bool)):
@@ -85,13 +93,14 @@ class ToolCalls:
         try:
             with tracer.span("execute_tool", call.name, about):
                 tracer.note_content("gen_ai.tool.call.arguments", call.arguments)
-                text = await tool._run(bound)
-                tracer.note_content("gen_ai.tool.call.result", text)
-            return ToolResult(call.id, text)
+                result = await tool._run(values, context)
+                tracer.note_content("gen_ai.tool.call.result", result.text)
+            return result
         except Exception as raised:
             cause = ungroup(raised)
             if stops_the_run(cause) or isinstance(underlying(cause), ContractError):
                 raise
-            problem = without_keys(describe_error(cause))[: tool.max_result_chars]
-            warn(f"The tool {call.name!r} failed, and the model was told: {problem[:500]}")
-            return failure(problem)
+            problem = without_secrets(describe_error(cause))[: tool.max_result_chars]
+            told = "and the model was told" if tool.expose_errors else "unknown to the model, with"
+            warn(f"The tool {call.name!r} failed, {told}: {problem[:500]}")
+            return failure(problem if tool.expose_errors else "the tool failed.")

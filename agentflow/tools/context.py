@@ -11,7 +11,8 @@ from agentflow.execution.journal import no_run_to_wait
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolCall
 from agentflow.support.signatures import Signature
-from agentflow.support.tasks import DONE, call_in_thread
+from agentflow.support.tasks import DONE
+from agentflow.support.threads import call_in_thread
 
 T = TypeVar("T")
 

@@ -1,24 +1,22 @@
 """Typed functions that a model may call."""
 
-from __future__ import annotations  # so that pydantic's parts load at first use
-
-import inspect
+import copy
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from types import MethodType
+from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 
 import anyio
-import pydantic
-import pydantic_core
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.scopes import warn
-from agentflow.support.copies import copy_message
-from agentflow.support.shapes import Shape
+from agentflow.messages.contents import ToolResult
 from agentflow.support.signatures import Signature
-from agentflow.support.tasks import call_in_thread
+from agentflow.support.threads import call_in_thread
 from agentflow.tools.context import ToolContext
+from agentflow.tools.parameters import Parameters
+from agentflow.tools.results import readable
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI's API allows
 
@@ -31,6 +29,8 @@ class ToolOptions(TypedDict, total=False):
     requires_approval: bool
     timeout: float | None
     max_result_chars: int | None
+    expose_errors: bool
+    types: Iterable[Any]
 
 
 class Tool:
@@ -44,7 +44,7 @@ class Tool:
             raise WorkflowBuildError(f"A tool must be a function, not {function!r}.")
         self._function = function
         self._signature = Signature(function)
-        self.name = options.get("name") or self._signature.name.rpartition(".")[2]
+        self.name = options.get("name") or _name_of(self._signature)
         if not _VALID_NAME.fullmatch(self.name):
             raise WorkflowBuildError(
                 f"Servers refuse the tool name {self.name!r}. Use tool(name=...) with up to 64 "
@@ -59,23 +59,21 @@ class Tool:
         self.max_result_chars = options.get("max_result_chars", 100_000)
         if any(limit is not None and limit <= 0 for limit in (self.timeout, self.max_result_chars)):
             raise WorkflowBuildError(f"The tool {self.name!r} needs limits above 0, or None.")
-        self._types: list[Any] = []  # what it may ask a person about
-        hints = self._signature.hints
-        self._contexts = [
-            name for name in hints if Shape.of(hints[name]).names(ToolContext) and name != "return"
-        ]
-        self._arguments: type[pydantic.BaseModel] | None = None
-        if (parameters := options.get("parameters")) is not None:
-            self.parameters: dict[str, Any] = {"type": "object", "properties": {}, **parameters}
-            return
-        try:
-            self._arguments = _arguments_model(self.name, self._signature)
-            self.parameters = self._arguments.model_json_schema()
-            del self.parameters["title"]  # which a small model takes for an argument
-        except pydantic.PydanticUserError as error:
-            raise WorkflowBuildError(
-                f"The tool {self.name!r} has a parameter that JSON can't express: {error.message}"
-            ) from error
+        self.expose_errors = options.get("expose_errors", True)
+        self._types: list[Any] = [*options.get("types", ()), function]  # which a plan looks into
+        first = next((parameter.name for parameter in self._signature.parameters), "")
+        self._lacks_self = first == "self" and first not in self._signature.hints
+        schema, skip = options.get("parameters"), self._lacks_self
+        self._parameters = Parameters(self.name, self._signature, schema, skip)
+        self.parameters = self._parameters.schema
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        if instance is None or not self._lacks_self:
+            return self
+        bound = copy.copy(self)
+        bound._function, bound._lacks_self = MethodType(self._function, instance), False
+        bound._types = [*self._types, bound._function]
+        return bound
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
@@ -83,28 +81,16 @@ class Tool:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
-    def _bind(self, arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
-        """The call with validated arguments, or a `pydantic.ValidationError`."""
-        named = copy_message(arguments)
-        if self._arguments is not None:
-            # As JSON, so that strict types accept a date or tuple as a model must write it.
-            values = self._arguments.model_validate_json(pydantic_core.to_json(arguments))
-            fields = self._arguments.model_fields.items()
-            named = {str(field.alias): copy_message(getattr(values, key)) for key, field in fields}
-        return partial(self._function, **named | dict.fromkeys(self._contexts, context))
-
-    async def _run(self, call: Callable[[], Any]) -> str:
+    async def _run(self, values: dict[str, Any], context: ToolContext) -> ToolResult:
+        call = self._parameters.bind(self._function, values, context)
         with anyio.move_on_after(self.timeout):
-            result = await (call() if self._signature.is_async else call_in_thread(call))
-            return self._within_limit(result)
+            text, media = readable(
+                await (call() if self._signature.is_async else call_in_thread(call))
+            )
+            return ToolResult(context.call_id, self._within_limit(text), media=media)
         raise TimeoutError(f"no result within {self.timeout} s. It may still have taken effect.")
 
-    def _within_limit(self, result: object) -> str:
-        text = (
-            result
-            if isinstance(result, str)
-            else pydantic_core.to_json(result, fallback=str).decode()
-        )
+    def _within_limit(self, text: str) -> str:
         if self.max_result_chars is None or len(text) <= self.max_result_chars:
             return text
         warn(
@@ -131,7 +117,8 @@ def tool(
     With `ends_turn`, a successful call ends the agent's turn once the reply's other calls finish.
     With `requires_approval`, the run asks its caller before each call. `timeout` (600 s) and
     `max_result_chars` (100,000) bound a call. With a JSON schema of `parameters`, the function gets
-    the model's arguments unchecked.
+    the model's arguments unchecked. With `expose_errors=False`, the model is told only that a call
+    failed. `types` are classes that the tool asks about, and that its code doesn't name.
     """
     if unknown := options.keys() - ToolOptions.__annotations__:
         raise WorkflowBuildError(f"tool has no option {min(unknown)!r}.")
@@ -142,6 +129,8 @@ def as_tools(functions: Iterable[ToolLike]) -> tuple[Tool, ...]:
     tools: dict[str, Tool] = {}
     for function in functions:
         made = function if isinstance(function, Tool) else tool(function)
+        if made._lacks_self:
+            raise WorkflowBuildError(f"The tool {made.name!r} is a method. Take it from an object.")
         first = tools.setdefault(made.name, made)
         if (first._function, first.requires_approval) != (made._function, made.requires_approval):
             raise WorkflowBuildError(
@@ -150,21 +139,8 @@ def as_tools(functions: Iterable[ToolLike]) -> tuple[Tool, ...]:
     return tuple(tools.values())
 
 
-def _arguments_model(name: str, signature: Signature) -> type[pydantic.BaseModel]:
-    fields: dict[str, Any] = {}
-    parameters = [
-        p
-        for p in signature.parameters
-        if not Shape.of(signature.hints.get(p.name)).names(ToolContext)
-    ]
-    for index, parameter in enumerate(parameters):
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise WorkflowBuildError(
-                f"A model passes arguments by name, so the tool {name!r} can't take {parameter}."
-            )
-        default = ... if parameter.default is inspect.Parameter.empty else parameter.default
-        fields[f"p{index}"] = (signature.hints.get(parameter.name, Any), default)
-    # Real names are aliases, because `schema` or `model_name` would clash with pydantic's own.
-    names = dict(zip(fields, (p.name for p in parameters), strict=True))
-    config = pydantic.ConfigDict(alias_generator=names.__getitem__, extra="forbid")
-    return pydantic.create_model(name, __config__=config, **fields)
+def _name_of(signature: Signature) -> str:
+    """A callable object goes by its class, in snake case."""
+    *owners, name = signature.name.split(".")
+    is_object = name == "__call__" and owners
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", owners[-1]).lower() if is_object else name

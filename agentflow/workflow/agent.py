@@ -19,8 +19,8 @@ from agentflow.events import (
 )
 from agentflow.execution.journal import JournalPath
 from agentflow.graph.plan import Plan
-from agentflow.messages.contents import FileContent, ImageContent, TextContent
-from agentflow.messages.message import MESSAGE_LIST, ChatMessage
+from agentflow.messages.contents import Media, TextContent
+from agentflow.messages.message import MESSAGE_LIST, ChatMessage, closing_messages, media_in
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_text
 from agentflow.runtime.arrivals import address_input, input_from_messages
@@ -28,6 +28,9 @@ from agentflow.runtime.checkpoints.packing import Packer
 from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.nested import NestedScope, run_nested
 from agentflow.runtime.state import RunState
+from agentflow.support.shapes import Shape
+
+_CONTENTS = Shape.of(TextContent | Media | list[TextContent | Media])
 
 
 class WorkflowAgent(AIAgent):
@@ -124,13 +127,17 @@ def _answers_in(outputs: list[Any]) -> Iterator[ChatMessage]:
         elif isinstance(output, AgentResponse) or (output and MESSAGE_LIST.accepts(output)):
             messages = output.messages if isinstance(output, AgentResponse) else output
             yield from (message for message in messages if message.role == "assistant")
+            if messages and messages[-1].role == "tool":
+                yield from closing_messages(messages)
+        elif output and _CONTENTS.accepts(output):
+            yield ChatMessage("assistant", output)
         else:
             yield ChatMessage("assistant", as_text(output))
 
 
 async def _say(message: ChatMessage, transcript: Transcript, is_streamed: bool) -> None:
     """Without its calls and reasoning, which are the workflow's own business."""
-    media = [part for part in message.contents if isinstance(part, ImageContent | FileContent)]
+    media = media_in(message)
     if not (message.text.strip() or media):
         return
     transcript.sink.message_id = message.id  # so that a reader can tell that it has seen it

@@ -1,0 +1,88 @@
+"""What a tool returned, as the text and media that a model can read."""
+
+import base64
+from typing import Any
+
+import pydantic_core
+
+from agentflow.errors import AgentflowError
+from agentflow.messages.contents import FileContent, ImageContent, Media, TextContent
+from agentflow.messages.texts import has_own_str
+
+_SIGNATURES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"%PDF-": "application/pdf",
+}
+# The methods by which tables and arrays give all of their data. Their `str` leaves rows out.
+_EXPORTS = ("to_csv", "write_csv", "to_pylist", "tolist")
+
+
+def readable(result: object) -> tuple[str, tuple[Media, ...]]:
+    media: list[Media] = []
+
+    def plain(value: Any) -> Any:
+        """Each medium is set aside, and leaves its number in its place."""
+        if isinstance(value := _decoded(value), Media):
+            media.append(value)
+            return f"[Attachment {len(media)}]"
+        if type(value) in (list, tuple):
+            return list(map(plain, value))
+        if type(value) is dict:
+            return {key: plain(item) for key, item in value.items()}
+        return value
+
+    items = result if isinstance(result, list | tuple) else ()
+    has_contents = any(isinstance(item, TextContent | Media) for item in items)
+    text = "\n".join(_as_text(plain(part)) for part in (items if has_contents else [result]))
+    return text, tuple(media)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return pydantic_core.to_json(value, bytes_mode="base64", fallback=_data_of).decode()
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, TextContent):
+        return value.text
+    if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
+        value = png
+    if not isinstance(value, bytes | bytearray | memoryview):
+        return _exported(value)
+    data = bytes(value)
+    kind = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "")
+    if kind.startswith("image/"):
+        return ImageContent.from_bytes(data, kind)
+    if kind:
+        return FileContent(data, kind, "result.pdf")
+    try:
+        return data.decode()
+    except UnicodeError:
+        return f"{len(data):,} bytes, in base64: {base64.b64encode(data).decode()}"
+
+
+def _exported(value: Any) -> Any:
+    method = next((name for name in _EXPORTS if hasattr(type(value), name)), None)
+    return value if method is None else getattr(value, method)()
+
+
+def _data_of(value: Any) -> object:
+    """For what pydantic can't write."""
+    cls = type(value)
+    if (exported := _exported(value)) is not value:
+        return exported
+    if hasattr(cls, "keys") and hasattr(cls, "__getitem__"):  # such as a database's row
+        return dict(value)
+    if has_own_str(value) or isinstance(value, BaseException):
+        return str(value)
+    if hasattr(cls, "__iter__"):
+        return list(value)
+    names = [*getattr(value, "__dict__", ()), *getattr(cls, "__slots__", ())]
+    if public := [name for name in names if not name.startswith("_") and hasattr(value, name)]:
+        return {name: getattr(value, name) for name in public}
+    if "__repr__" in vars(cls) and cls.__module__ != "builtins":
+        return repr(value)
+    raise AgentflowError(f"a {cls.__name__} has no text or data to show")
