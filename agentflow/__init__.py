@@ -46,6 +46,7 @@ from agentflow.events import (
     ExecutorFailedEvent,
     ExecutorInvokedEvent,
     MapProgressEvent,
+    RequestAnsweredEvent,
     RequestInfoEvent,
     SubworkflowErrorEvent,
     SubworkflowWarningEvent,
@@ -53,6 +54,7 @@ from agentflow.events import (
     SuperStepEvent,
     SuperStepStartedEvent,
     ToolCallEvent,
+    ToolResultEvent,
     WorkflowErrorEvent,
     WorkflowEvent,
     WorkflowOutputEvent,
@@ -81,7 +83,7 @@ from agentflow.messages.contents import (
 )
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
-from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
+from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
 from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
@@ -106,6 +108,7 @@ __all__ = [
     "AgentSession",
     "AgentTurn",
     "AgentflowError",
+    "Approve",
     "AuthenticationError",
     "Case",
     "ChatAgent",
@@ -146,6 +149,8 @@ __all__ = [
     "ProviderContent",
     "QuotaExceededError",
     "ReasoningContent",
+    "Refuse",
+    "RequestAnsweredEvent",
     "RequestInfoEvent",
     "RequestPort",
     "ResetTranscript",
@@ -172,6 +177,7 @@ __all__ = [
     "ToolCallEvent",
     "ToolContext",
     "ToolResult",
+    "ToolResultEvent",
     "TurnToken",
     "Usage",
     "Workflow",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentflow.errors import RunError
-from agentflow.messages.contents import ToolCall
+from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate
 from agentflow.status import Checkpoint
@@ -63,6 +63,14 @@ class RequestInfoEvent(WorkflowEvent):
     """The run asks something. It can be answered from now on."""
 
     request: ExternalRequest
+
+
+@dataclass(frozen=True, slots=True)
+class RequestAnsweredEvent(WorkflowEvent):
+    """The run has taken `response` as the answer to `request`."""
+
+    request: ExternalRequest
+    response: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,3 +172,13 @@ class ToolCallEvent(WorkflowEvent):
     call: ToolCall
     author_name: str
     response_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResultEvent(WorkflowEvent):
+    """A call has its result, which may say that it failed, was invalid or was refused."""
+
+    executor_id: str
+    call: ToolCall
+    result: ToolResult
+    author_name: str

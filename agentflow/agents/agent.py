@@ -14,6 +14,7 @@ from agentflow.agents.stream import AgentStream
 from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import InvalidInputError, WorkflowBuildError
 from agentflow.execution.context import WorkflowContext
+from agentflow.execution.journal import Identity
 from agentflow.execution.retry import Retry
 from agentflow.execution.scopes import current_call
 from agentflow.graph.executor import Executor
@@ -28,9 +29,13 @@ from agentflow.messages.message import (
 )
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.session import AgentSession
+from agentflow.support.digests import digest
+from agentflow.support.ids import new_id
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import background_tasks
-from agentflow.tools.tool import Tool, ToolLike, as_tools, tool
+from agentflow.tools.tool import NeedsApproval, Tool, ToolLike, as_tools, tool
+
+DEFAULT_NAME = "assistant"
 
 
 class AIAgent(ABC):
@@ -54,6 +59,7 @@ class AIAgent(ABC):
         self.description = description
         self.output_type = output_type
         self.output_retries = output_retries
+        self._instance_id = new_id()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -136,7 +142,7 @@ class AIAgent(ABC):
         name: str | None = None,
         *,
         description: str | None = None,
-        requires_approval: bool = False,
+        requires_approval: NeedsApproval = False,
     ) -> Tool:
         """This agent as another's tool. Each call is a new conversation about one `task`."""
 
@@ -155,6 +161,12 @@ class AIAgent(ABC):
             timeout=None,
             types=self.types,
         )
+
+    def _identity(self) -> Identity:
+        return Identity(digest(self._traits()), self._instance_id, self.name != DEFAULT_NAME)
+
+    def _traits(self) -> list[object]:
+        return [type(self).__name__, self.description]
 
     def _beside_own(self, tools: Iterable[ToolLike]) -> tuple[Tool, ...]:
         if (offered := as_tools(tools)) and not self._calls_tools:
@@ -176,7 +188,14 @@ class AIAgent(ABC):
         incoming = as_messages(input)
         output = output_format(self.output_type if output_type is None else output_type)
         conversation = session.messages + incoming
-        turn = AgentTurn(self.name, conversation, session._memories, output=output, **options)
+        turn = AgentTurn(
+            self.name,
+            conversation,
+            session._memories,
+            output=output,
+            identity=self._identity,
+            **options,
+        )
         response = await complete_turn(self, turn)
         session.messages += incoming + parts_of(turn).transcript.added
         session._memories = parts_of(turn).transcript.memories

@@ -10,7 +10,6 @@ from agentflow.agents.turn import AgentTurn, TurnParts, parts_of
 from agentflow.agents.window import fit
 from agentflow.errors import ContractError, ModelError, WorkflowBuildError
 from agentflow.events import ContextTrimmedEvent
-from agentflow.messages.contents import ToolCall
 from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatRequest, Model
 from agentflow.support.tasks import awaited
@@ -69,6 +68,11 @@ class ChatAgent(AIAgent):
     def types(self) -> list[Any]:
         return [*super().types, *(hint for tool in self.tools for hint in tool._types)]
 
+    def _traits(self) -> list[object]:
+        instructions = getattr(self.instructions, "__qualname__", self.instructions)
+        tools = [tool.name for tool in self.tools]
+        return [*super()._traits(), instructions, tools, self.client.model, self.temperature]
+
     def _beside_own(self, tools: Iterable[ToolLike]) -> tuple[Tool, ...]:
         return as_tools([*self.tools, *tools])[len(self.tools) :]
 
@@ -85,10 +89,9 @@ class ChatAgent(AIAgent):
                 self.max_output_tokens,
             )
             fitted = await self._fit(request, parts)
-            calls = (await parts.models.call(self.client, fitted, request.messages)).tool_calls
-            if not calls:
+            if not (await parts.models.call(self.client, fitted, request.messages)).tool_calls:
                 return
-            if tool_rounds < self.max_tool_rounds and await _run_tools(calls, tools, parts):
+            if tool_rounds < self.max_tool_rounds and await _run_tools(tools, parts):
                 return
         raise ModelError(
             f"{self.name!r} still asks for tools after max_tool_rounds={self.max_tool_rounds}. "
@@ -113,9 +116,9 @@ class ChatAgent(AIAgent):
         return fitted
 
 
-async def _run_tools(calls: list[ToolCall], tools: dict[str, Tool], parts: TurnParts) -> bool:
+async def _run_tools(tools: dict[str, Tool], parts: TurnParts) -> bool:
     """Whether one of them ends the turn."""
-    batch = ToolCalls(parts.scope, tools, calls, parts.models.last_reply_key)
+    batch = ToolCalls(parts.scope, tools, parts.transcript.added, parts.models.last_reply_key)
     try:
         return await batch.run(parts.transcript.note_result)
     finally:

@@ -40,6 +40,9 @@ class FunctionAgent(AIAgent):
         else:
             await turn.write(self._as_text(await answer if inspect.isawaitable(answer) else answer))
 
+    def _traits(self) -> list[object]:
+        return [*super()._traits(), getattr(self._fn, "__qualname__", "")]
+
     def _as_text(self, answer: object) -> str:
         if not isinstance(answer, str):
             raise ContractError(f"The function of {self.name!r} gave {type_name(answer)}, not str.")

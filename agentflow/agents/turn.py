@@ -7,6 +7,7 @@ from agentflow.agents.context import AgentContext
 from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import Transcript
+from agentflow.execution.journal import Identity
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import Content
@@ -44,9 +45,12 @@ class AgentTurn:
         reader: Channel[AgentResponseUpdate] | None = None,
         on_progress: Callable[[list[ChatMessage]], None] | None = None,
         deps: object = None,
+        identity: Callable[[], Identity] | None = None,
     ) -> None:
         self.tools = tools  # those that the agent's node offers beside the agent's own
-        scope = TurnScope(agent_name, transcript, output and output.schema, deps=deps)
+        scope = TurnScope(
+            agent_name, transcript, output and output.schema, deps=deps, identity=identity
+        )
         sink = TokenSink(scope, reader)
         messages = Transcript(agent_name, transcript, {**memories}, sink, reassign, on_progress)
         self._parts = TurnParts(scope, messages, ModelCalls(scope, messages), output)

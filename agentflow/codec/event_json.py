@@ -5,8 +5,8 @@ from typing import Any
 
 import pydantic
 
-from agentflow.events import RequestInfoEvent, WorkflowEvent
-from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
+from agentflow.events import RequestAnsweredEvent, RequestInfoEvent, WorkflowEvent
+from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.texts import as_text, has_own_str, jsonable
 
 
@@ -14,6 +14,9 @@ def event_fields(event: WorkflowEvent) -> dict[str, Any]:
     """The event's class as `type`, beside its fields. `text` is how its class says it reads."""
     if isinstance(event, RequestInfoEvent):
         return {"type": type(event).__name__, "request": request_fields(event.request)}
+    if isinstance(event, RequestAnsweredEvent):
+        answer = {"request": request_fields(event.request), "response": _answer(event.response)}
+        return {"type": type(event).__name__, **answer}
     if dataclasses.is_dataclass(event):
         fields = {field.name: getattr(event, field.name) for field in dataclasses.fields(event)}
     else:
@@ -44,3 +47,9 @@ def request_fields(request: ExternalRequest) -> dict[str, Any]:
         "text": as_text(request.data),
         "response_schema": schema,
     }
+
+
+def _answer(response: object) -> Any:
+    """In the form that a program would send it."""
+    is_rich = isinstance(response, Approve | Refuse)
+    return {"approve": bool(response), **jsonable(response)} if is_rich else jsonable(response)

@@ -8,7 +8,13 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from agentflow.errors import SerializationError
 from agentflow.messages.message import ChatMessage
-from agentflow.messages.requests import PortAnswer, ToolApprovalRequest
+from agentflow.messages.requests import (
+    Approve,
+    Interruption,
+    PortAnswer,
+    Refuse,
+    ToolApprovalRequest,
+)
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
@@ -126,5 +132,6 @@ BUILT_IN = TypeNames(
     [
         *(ChatMessage, AgentResponse, AgentSession),
         *(TurnToken, ResetTranscript, ToolApprovalRequest, PortAnswer),
+        *(Approve, Refuse, Interruption),
     ]
 )

@@ -8,10 +8,12 @@ branches that ask the same.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple, Protocol, Self
 
 import anyio.lowlevel
@@ -30,11 +32,24 @@ from agentflow.support.ids import new_id
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.writes import ABSENT
 
+_AGENT = "agent"
+
 
 class Question(NamedTuple):
+    """What `asker` needs from a person."""
+
     asker: str
     data: Any
     response_type: Any
+    tool: str = ""  # the fingerprint of the tool that an approval is for
+
+
+class Identity(NamedTuple):
+    """What tells an agent from a namesake that is asked the same at the same time."""
+
+    settings: str  # a digest, which is the same in another process
+    instance: str
+    is_named: bool  # if so, a lone record with other settings is its own, from before an edit
 
 
 class Archive(Protocol):
@@ -120,7 +135,7 @@ class JournalPath:
         self._parent = parent
         self._is_in_branch = False
         self._first_callers: dict[str, tuple[object, object]] = {}
-        self._children: Counter[str] = Counter()
+        self._taken: defaultdict[str, set[int]] = defaultdict(set)  # repeats, by name
         self._child_count = self._running = 0
         self._none_running = Signal()
         self._earlier_replies: set[str] = set()
@@ -135,8 +150,14 @@ class JournalPath:
     def has_children(self) -> bool:
         return self._child_count > 0
 
-    def child(self, kind: str, *input: object, function: object = None) -> JournalPath:
-        """Of two with one name, the order decides. Between tasks, only for one `function`."""
+    def child(
+        self,
+        kind: str,
+        *input: object,
+        function: object = None,
+        identity: Callable[[], Identity] | None = None,
+    ) -> JournalPath:
+        """Of two with one name, the order decides. Between tasks, `identity` or `function` must."""
         task, previous = current_task(), _previous_in_branch.get()
         is_in_branch = task != self.task
         if is_in_branch and previous is not None and previous._parent is self:
@@ -149,14 +170,26 @@ class JournalPath:
                     f"Two tasks call once({input[0]!r}) with the same arguments, so a replay could "
                     "swap their results. Give each its own name or arguments."
                 )
-        self._children[name] += 1
+        who, taken = identity() if identity and is_in_branch else None, self._taken[name]
+        number = self._number_of(name, who) if who else len(taken) + 1
+        while number in taken:
+            number += 1
+        taken.add(number)
         self._child_count += 1
-        repeat = f"-{self._children[name]}" if self._children[name] > 1 else ""
-        made = JournalPath(
-            self.root, self, f"{self.key}/{name}{repeat}", (*self.order, self._child_count)
-        )
+        order = (*self.order, self._child_count)
+        made = JournalPath(self.root, self, self._key_of(name, number), order)
         made._is_in_branch = is_in_branch
+        if who:
+            made.note(_AGENT, [who.settings, who.instance])
         return made
+
+    def note(self, name: str, value: object) -> None:
+        """Keep a fact about this call until it is recorded. It is stored with the next save."""
+        self.root.journal.reach(key := f"{self.key}/{name}")
+        self.root.journal.put(key, value)
+
+    def noted(self, name: str) -> Any:
+        return self.root.journal.records.get(f"{self.key}/{name}")
 
     async def __aenter__(self) -> Self:
         self.task = current_task()
@@ -196,16 +229,23 @@ class JournalPath:
         self._note_done(is_reply)
         await journal.save()
 
-    async def ask(self, question: Question) -> Any:
-        """The answer, or else `Parked`."""
-        journal = self.root.journal
-        async with self.child(ASK, question.data, _checked(question, journal)) as path:
+    def has_answer(self, about: object) -> bool:
+        """Whether a yes or no to `about` is recorded here."""
+        return self.noted(f"{ASK}-{digest(about, 'bool', exact=True)}") is not None
+
+    async def ask(
+        self, question: Question, about: object = None, check: Callable[[Any], str] | None = None
+    ) -> Any:
+        """The answer, or else `Parked`. It is kept under `about`, or else the question's data.
+
+        `check` says what is wrong with an answer, which its sender may not have been told.
+        """
+        journal, about = self.root.journal, question.data if about is None else about
+        check = check or partial(broken_constraint, question.response_type)
+        async with self.child(ASK, about, _checked(question, journal)) as path:
             journal.asked.add(path.key)
             answer = await path.look_up()
-            # A store keeps a type without its constraints, so the sender may not have been told.
-            if answer is not ABSENT and (
-                problem := broken_constraint(question.response_type, answer)
-            ):
+            if answer is not ABSENT and (problem := check(answer)):
                 journal.warnings.append(f"{question.asker!r} asks again, because: {problem}.")
                 journal.put(path.key, answer := ABSENT)
             if answer is ABSENT:
@@ -224,8 +264,28 @@ class JournalPath:
             root.journal.put(key, ABSENT)
             root.last_replies.remove(key)
 
-    def _note_done(self, is_reply: bool) -> None:
+    def keep_earlier_replies(self) -> None:
+        """This call may have acted, and a reply in other words would give it another key."""
         self.root.last_replies -= self._earlier_replies
+
+    def _key_of(self, name: str, number: int) -> str:
+        return f"{self.key}/{name}-{number}" if number > 1 else f"{self.key}/{name}"
+
+    def _number_of(self, name: str, who: Identity) -> int:
+        """The repeat of `name` that this agent had in an earlier attempt, or else a free one."""
+        records, earlier = self.root.journal.records, {}
+        for free in count(1):
+            if free not in self._taken[name]:
+                if (note := records.get(f"{self._key_of(name, free)}/{_AGENT}")) is None:
+                    break
+                earlier[free] = note
+        alike = [n for n, (settings, _) in earlier.items() if settings == who.settings]
+        same = [n for n in alike if earlier[n][1] == who.instance]
+        edited = [*earlier] if who.is_named and free == 2 else []
+        return [*same, *alike, *edited, free][0]
+
+    def _note_done(self, is_reply: bool) -> None:
+        self.keep_earlier_replies()
         if is_reply:
             self.root.last_replies.add(self.key)
 
@@ -262,6 +322,8 @@ class JournalRoot(JournalPath):
 
     def _is_excused(self, error: BaseException) -> bool:
         excused = self.journal.excused
+        if isinstance(error, TimeoutError):  # which may come anywhere in a replay
+            return True
         return stops_the_run(error) or any(e is error or e is error.__cause__ for e in excused)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import anyio
+
 from agentflow.codec.decoder import unseal
 from agentflow.codec.sealed import Sealed
 from agentflow.errors import SerializationError
@@ -27,7 +29,11 @@ async def call_once(
         names = run.names().including(signature.returns) if path.root.journal.archive else None
         recorded = await path.look_up()
         if recorded is ABSENT:
-            result = await (fn(*args) if signature.is_async else call_in_thread(fn, *args))
+            try:
+                result = await (fn(*args) if signature.is_async else call_in_thread(fn, *args))
+            except anyio.get_cancelled_exc_class():
+                path.keep_earlier_replies()
+                raise
             try:
                 await path.record(recorded := Sealed(copy_message(result), names))
             except SerializationError as error:

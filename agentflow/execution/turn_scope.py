@@ -7,16 +7,24 @@ from typing import Any
 from agentflow.errors import ContractError
 from agentflow.events import WorkflowEvent
 from agentflow.execution.connections import Connections
-from agentflow.execution.journal import Journal, JournalRoot, Question
+from agentflow.execution.journal import Identity, Journal, JournalRoot, Question
 from agentflow.execution.scopes import CallScope, current_call
 from agentflow.execution.tracing import current_tracer
 from agentflow.messages.response import Usage
 
 
 class TurnScope:
-    """A turn's link to the handler call that it runs in, if any. `input` keys its journal path."""
+    """A turn's link to the handler call that it runs in, if any."""
 
-    def __init__(self, agent_name: str, *input: object, deps: object = None) -> None:
+    def __init__(
+        self,
+        agent_name: str,
+        transcript: object,
+        schema: object,
+        *,
+        deps: object = None,
+        identity: Callable[[], Identity] | None = None,
+    ) -> None:
         call = current_call.get()
         if call is not None and call.has_failed:
             raise ContractError(
@@ -39,8 +47,11 @@ class TurnScope:
         self.connections = call.node.run.connections if call else Connections()
         self.tracer = current_tracer()
         self.usage = Usage()
+        self.owes_a_value = schema is not None
+        self.middleware: tuple[Any, ...] = ()
         caller = call.path if call else JournalRoot(Journal(), "")
-        self.path = self.attempt = caller.child("turn", agent_name, *input)  # `attempt` is under it
+        self.path = caller.child("turn", agent_name, transcript, schema, identity=identity)
+        self.attempt = self.path  # the path of the `respond` that is under way
         self.response_id = self.path.unique_key
 
     def announce(self, event_of: Callable[[str], WorkflowEvent]) -> None:

@@ -1,8 +1,10 @@
 """What a run asks of a person."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentflow.errors import InvalidInputError
 from agentflow.support.stored_names import stored_as
 
 
@@ -18,10 +20,50 @@ class ExternalRequest:
 
 @dataclass(frozen=True, slots=True)
 class ToolApprovalRequest:
-    """An agent wants to call the tool `name`. Answer True to let it."""
+    """An agent's wish to call the tool `name`. Answer True, False, `Approve` or `Refuse`.
+
+    `arguments` are those that will run: validated, and with defaults.
+    """
 
     name: str
     arguments: dict[str, Any] = field(hash=False)
+    call_id: str = field(default="", compare=False)
+    agent_name: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Approve:
+    """An answer that lets a call run, with all its `arguments` replaced if any are given."""
+
+    arguments: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.arguments, Mapping | None):
+            raise InvalidInputError(
+                f"arguments maps names to values, unlike {self.arguments!r:.80}."
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    """An answer that refuses a call. The model is told the `reason`."""
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise InvalidInputError(f"reason is text, unlike {self.reason!r:.80}.")
+
+    def __bool__(self) -> bool:
+        return False
+
+
+@stored_as("Interruption")
+@dataclass(frozen=True, slots=True)
+class Interruption(Refuse):
+    """A refusal that came with a new message, whose text is `words`."""
+
+    words: str = ""
 
 
 @stored_as("PortAnswer")

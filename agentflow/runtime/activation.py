@@ -140,7 +140,7 @@ class Activation:
             else:
                 scope.run.emit(ExecutorInvokedEvent(node.id, copy_message(message)))
                 question = (node.id, message, port.response_type)
-                requests.append(Request(node.id, scope.step, str(index), *question, self._cue))
+                requests.append(Request(node.id, scope.step, str(index), *question, "", self._cue))
         self._effects.requests = tuple(requests)
 
     def _park(self) -> None:

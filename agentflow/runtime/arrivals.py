@@ -17,13 +17,15 @@ from agentflow.messages.message import (
     media_in,
     with_fresh_id,
 )
-from agentflow.messages.requests import ToolApprovalRequest
+from agentflow.messages.requests import Approve, Interruption, Refuse, ToolApprovalRequest
+from agentflow.messages.texts import as_text
 from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.runtime.routing import cue_of
 from agentflow.runtime.state import Cue, Envelope, Request, RunState
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import broken_constraint, describe_invalid, name_some
 from agentflow.support.shapes import Shape, type_name
+from agentflow.tools.approval import checked_change
 
 _OF_THE_PROTOCOL = (ChatInput, TurnToken, ResetTranscript)  # which almost any JSON would pass for
 
@@ -117,7 +119,19 @@ def refuse_message_during_approval(state: RunState, answered: Mapping[str, objec
             )
 
 
+def beside_message(request: Request, answer: object, message: object) -> object:
+    """A refusal that comes with a message says so, since the agent must hear that first."""
+    if isinstance(request.data, ToolApprovalRequest) and not answer and request.port_cue is None:
+        return Interruption(getattr(answer, "reason", ""), as_text(message))
+    return answer
+
+
 def _checked(id: str, request: Request, value: object) -> object:
+    if isinstance(request.data, ToolApprovalRequest) and isinstance(value, Approve | Refuse):
+        try:
+            return checked_change(request.tool, value) if isinstance(value, Approve) else value
+        except InvalidInputError as error:
+            raise InvalidInputError(f"Request {id}: {error}.") from None
     expected = Shape.of(request.response_type)
     takes_bools = any(option.cls in (bool, object) for option in expected.options)
     if not expected.accepts(value) or (isinstance(value, bool) and not takes_bools):

@@ -45,7 +45,7 @@ async def _attempt(
         if node.policy.timeout is None:
             result = await function(*passed)
         else:
-            result = await _within(node.policy.timeout, call, partial(function, *passed))
+            result = await _within(node.policy.timeout, partial(function, *passed))
         if call.root is not None:
             call.root.succeed()
         if result is not None:
@@ -63,12 +63,7 @@ async def _attempt(
     return call
 
 
-async def _within(
-    seconds: float, call: CallScope, function: Callable[[], Awaitable[object]]
-) -> object:
+async def _within(seconds: float, function: Callable[[], Awaitable[object]]) -> object:
     with anyio.move_on_after(seconds):
         return await function()
-    error = TimeoutError(f"No result within its timeout of {seconds} s.")
-    if call.root is not None:
-        call.root.excuse(error)
-    raise error
+    raise TimeoutError(f"No result within its timeout of {seconds} s.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from agentflow.errors import InvalidInputError, RunStateError
-from agentflow.events import WorkflowEvent
+from agentflow.events import RequestAnsweredEvent, WorkflowEvent
 from agentflow.execution.deps import checked_metadata
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
@@ -138,7 +138,7 @@ class Control:
 
     def accept(self, arrival: Arrival) -> None:
         if arrival.answers:
-            self.engine.apply(partial(_take_answers, arrival.answers))
+            self._take_answers(arrival.answers, arrival.envelope)
         if arrival.envelope is not None:
             if self.engine.state.status in _INTERRUPTED:
                 self._abandon_turn()
@@ -183,6 +183,15 @@ class Control:
                 f"The new limits drop the run's {name}={old[name]}. To keep what you don't "
                 "name, pass dataclasses.replace(run.limits, ...)."
             )
+
+    def _take_answers(self, answers: dict[str, object], envelope: Envelope | None) -> None:
+        taken = dict(answers)
+        for id, answer in answers.items():
+            request = self.engine.state.requests[id]
+            self.engine.scope.emit(RequestAnsweredEvent(request.for_caller(id), answer))
+            if envelope is not None:
+                taken[id] = arrivals.beside_message(request, answer, envelope.payload)
+        self.engine.apply(partial(_take_answers, taken))
 
     def _abandon_turn(self) -> None:
         engine, state = self.engine, self.engine.state

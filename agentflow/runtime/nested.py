@@ -30,6 +30,7 @@ _FROM_A_NODE = (
     events.AgentResponseDiscardedEvent,
     events.ContextTrimmedEvent,
     events.ToolCallEvent,
+    events.ToolResultEvent,
 )
 # The outer run has its own steps, and reports requests and failures itself.
 _OF_THE_RUN = (

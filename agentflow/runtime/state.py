@@ -53,6 +53,7 @@ class Request:
     asker: str  # a longer path, if it comes from a workflow used as an agent
     data: Any
     response_type: Any
+    tool: str = ""  # the fingerprint of the tool that an approval is for
     port_cue: Cue | None = None  # a port's answer travels on with this; None for `ask`
 
     def id_in(self, lineage: str) -> str:

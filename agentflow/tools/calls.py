@@ -1,41 +1,49 @@
 """Running the tool calls of one model reply: approval, the call itself, and its record."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from agentflow.errors import (
     ContractError,
-    InvalidInputError,
     describe_error,
     stops_the_run,
     underlying,
 )
-from agentflow.events import ToolCallEvent
+from agentflow.events import ToolCallEvent, ToolResultEvent
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import ToolCall, ToolResult, cancelled
-from agentflow.messages.requests import ToolApprovalRequest
+from agentflow.messages.message import ChatMessage
+from agentflow.messages.requests import Refuse
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
 from agentflow.support.writes import ABSENT
+from agentflow.tools.approval import INTERRUPTED, REFUSED, Approval, Json, refusal_text
 from agentflow.tools.context import ToolContext
+from agentflow.tools.parameters import InvalidCallError
 from agentflow.tools.tool import Tool
+
+_LONGEST_COMPLAINT = 2000
 
 
 class ToolCalls:
-    """The calls of the reply at `reply_key`. Each of `results` is a cancellation until it ends."""
+    """The calls that end `turn`. Each of `results` is a cancellation until its call has ended."""
 
     def __init__(
-        self, scope: TurnScope, tools: Mapping[str, Tool], calls: list[ToolCall], reply_key: str
+        self, scope: TurnScope, tools: Mapping[str, Tool], turn: Sequence[ChatMessage], key: str
     ) -> None:
-        self.results = list(map(cancelled, calls))
-        self._scope, self._tools, self._calls = scope, tools, tuple(calls)
+        self._scope, self._tools, self._turn = scope, tools, turn
+        self._calls = tuple(turn[-1].tool_calls)
+        self.results = list(map(cancelled, self._calls))
         self._paths = [
-            scope.attempt.child("tool", reply_key, index, call.name, call.arguments)
-            for index, call in enumerate(calls)
+            scope.attempt.child("tool", key, index, call.name, call.arguments)
+            for index, call in enumerate(self._calls)
         ]
+        # Asked for again, the reply at `key` might word a call differently, and so run it twice.
+        scope.attempt.root.last_replies.discard(key)
 
     async def run(self, on_result: Callable[[ToolResult, bool], None]) -> bool:
         """Run them together, and say whether one of them ends the turn.
@@ -44,52 +52,65 @@ class ToolCalls:
         """
 
         async def run_one(index: int) -> bool:
-            call = self._calls[index]
+            call, name = self._calls[index], self._scope.agent_name
             async with self._paths[index] as path:
-                if (result := await path.look_up()) is ABSENT:
-                    result = self.results[index] = await self._result_of(call, path)
-                    on_result(result, False)
+                result = await path.look_up()
+                if not (is_replayed := result is not ABSENT):
+                    result = await self._result_of(call, path)
+                    self._scope.announce(lambda id: ToolResultEvent(id, call, result, name))
+                self.results[index] = result
+                on_result(result, is_replayed)
+                if not is_replayed:
                     await path.record(result)
-                else:
-                    self.results[index] = result
-                    on_result(result, True)
-            tool = self._tools.get(call.name)
-            return not result.is_error and tool is not None and tool.ends_turn
+            is_final = call.name in self._tools and self._tools[call.name].ends_turn
+            return (is_final and not result.is_error) or INTERRUPTED in result.text
 
         return any(await map_concurrently(run_one, range(len(self._calls))))
 
     async def _result_of(self, call: ToolCall, path: JournalPath) -> ToolResult:
-        """A model's mistake or a tool's failure is a result too, for the model to act on."""
-        scope, tools = self._scope, self._tools
-        context = ToolContext(
-            *(call.id, path.unique_key, scope.run_id, self._calls),
-            agent_name=scope.agent_name,
-            metadata=dict(scope.metadata),
-            deps=scope.deps,
-            _handler=WorkflowContext(scope.call, NOTHING, NOTHING, ()) if scope.call else None,
-        )
-
-        def failure(text: str) -> ToolResult:
-            return ToolResult(call.id, f"Error: {text}", is_error=True)
-
-        if call.name not in tools:
-            return failure(f"there is no tool {call.name!r}. The tools are {list(tools)}.")
-        if call.malformed is not None:
-            return failure(f"the arguments are not a JSON object: {call.malformed}")
-        tool = tools[call.name]
+        """A model's mistake, a refusal or a tool's failure is a result too, for the model."""
+        context = self._context(call, path)
         try:
-            values = tool._parameters.validate(call.arguments)
-        except InvalidInputError as error:
-            return failure(f"invalid arguments. {without_secrets(str(error))[:2000]}")
-        if tool.requires_approval:
-            request = ToolApprovalRequest(call.name, call.arguments)
-            if not await path.ask(scope.question(request, bool)):
-                return failure("the user refused this call, so it was not made.")
+            tool, values = self._resolve(call)
+            gate = Approval(tool, call, context, self._scope, path)
+            if not gate.was_asked:
+                if refused := self._earlier_refusal(call):
+                    return ToolResult(call.id, refused, is_error=True)
+                if not await gate.is_needed(values):
+                    return await self._execute(tool, values, context, call)
+            if isinstance(answer := await gate.ask(values), Refuse):
+                return ToolResult(call.id, refusal_text(answer, self._scope), is_error=True)
+        except InvalidCallError as mistake:
+            return _failure(call, str(mistake))
+        call = replace(call, arguments=answer.arguments)
+        result = await self._execute(tool, answer.values, context, call)
+        return replace(result, text=answer.remark + result.text)
+
+    def _resolve(self, call: ToolCall) -> tuple[Tool, Json]:
+        if call.name not in self._tools:
+            raise InvalidCallError(
+                f"there is no tool {call.name!r}. The tools are {[*self._tools]}."
+            )
+        if call.malformed is not None:
+            raise InvalidCallError(f"the arguments are not a JSON object: {call.malformed}")
+        tool = self._tools[call.name]
+        return tool, tool._parameters.validate(call.arguments)
+
+    def _earlier_refusal(self, call: ToolCall) -> str:
+        """Of the same call in this turn, which nobody need be asked about twice."""
+        results = (result for message in self._turn for result in message.tool_results)
+        refusals = {r.call_id: r.text for r in results if r.is_error and r.text.startswith(REFUSED)}
+        for earlier in (c for m in self._turn for c in m.tool_calls) if refusals else ():
+            if earlier.id in refusals and replace(earlier, id=call.id) == call:
+                return refusals[earlier.id]
+        return ""
+
+    async def _execute(
+        self, tool: Tool, values: Json, context: ToolContext, call: ToolCall
+    ) -> ToolResult:
+        scope, tracer = self._scope, self._scope.tracer
         scope.announce(lambda id: ToolCallEvent(id, call, scope.agent_name, scope.response_id))
-        tracer, about = (
-            scope.tracer,
-            {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id},
-        )
+        about = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
         try:
             with tracer.span("execute_tool", call.name, about):
                 tracer.note_content("gen_ai.tool.call.arguments", call.arguments)
@@ -103,4 +124,20 @@ class ToolCalls:
             problem = without_secrets(describe_error(cause))[: tool.max_result_chars]
             told = "and the model was told" if tool.expose_errors else "unknown to the model, with"
             warn(f"The tool {call.name!r} failed, {told}: {problem[:500]}")
-            return failure(problem if tool.expose_errors else "the tool failed.")
+            said = problem if tool.expose_errors else "the tool failed."
+            return ToolResult(call.id, f"Error: {said}", is_error=True)
+
+    def _context(self, call: ToolCall, path: JournalPath) -> ToolContext:
+        scope = self._scope
+        return ToolContext(
+            *(call.id, path.unique_key, scope.run_id, self._calls),
+            agent_name=scope.agent_name,
+            metadata=dict(scope.metadata),
+            deps=scope.deps,
+            _handler=WorkflowContext(scope.call, NOTHING, NOTHING, ()) if scope.call else None,
+        )
+
+
+def _failure(call: ToolCall, problem: str) -> ToolResult:
+    text = f"Error: {without_secrets(problem)[:_LONGEST_COMPLAINT]}"
+    return ToolResult(call.id, text, is_error=True)

@@ -11,7 +11,7 @@ import pydantic
 import pydantic_core
 
 from agentflow.codec.schemas import prepare_for_pydantic
-from agentflow.errors import InvalidInputError, WorkflowBuildError, describe_error
+from agentflow.errors import WorkflowBuildError, describe_error
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import describe_invalid
 from agentflow.support.shapes import Shape
@@ -19,6 +19,10 @@ from agentflow.support.signatures import Signature
 from agentflow.tools.context import ToolContext
 
 Json = dict[str, Any]
+
+
+class InvalidCallError(Exception):
+    """A call can't be made as it stands. The text is for the model."""
 
 
 class Parameters:
@@ -48,7 +52,7 @@ class Parameters:
             ) from error
 
     def validate(self, arguments: Json) -> Json:
-        """The values by parameter, with defaults. Raises `InvalidInputError`."""
+        """The values by parameter, with defaults. Raises `InvalidCallError`."""
         if self._model is None:
             return {k: copy_message(v) for k, v in arguments.items() if k not in self._hidden}
         try:
@@ -60,9 +64,9 @@ class Parameters:
                 for name, value in values.items()
             }
         except pydantic.ValidationError as error:
-            raise InvalidInputError(describe_invalid(error)) from None
+            raise InvalidCallError(f"invalid arguments. {describe_invalid(error)}") from None
         except Exception as error:  # pydantic lets most of a validator's errors through
-            raise InvalidInputError(describe_error(error)) from error
+            raise InvalidCallError(f"invalid arguments. {describe_error(error)}") from error
 
     def as_json(self, values: Json) -> Json:
         """Validated values, written as a model would."""

@@ -2,16 +2,18 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from types import MethodType
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
+from weakref import WeakSet
 
 import anyio
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolResult
+from agentflow.support.digests import digest
 from agentflow.support.signatures import Signature
 from agentflow.support.threads import call_in_thread
 from agentflow.tools.context import ToolContext
@@ -20,13 +22,15 @@ from agentflow.tools.results import readable
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI's API allows
 
+NeedsApproval: TypeAlias = bool | Callable[[dict[str, Any], ToolContext], bool | Awaitable[bool]]
+
 
 class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     parameters: dict[str, Any] | None
     ends_turn: bool
-    requires_approval: bool
+    requires_approval: NeedsApproval
     timeout: float | None
     max_result_chars: int | None
     expose_errors: bool
@@ -66,6 +70,12 @@ class Tool:
         schema, skip = options.get("parameters"), self._lacks_self
         self._parameters = Parameters(self.name, self._signature, schema, skip)
         self.parameters = self._parameters.schema
+        if self.requires_approval:
+            if callable(self.requires_approval) and not Signature(self.requires_approval).takes(2):
+                raise WorkflowBuildError(
+                    "requires_approval must be a function of (arguments, ctx)."
+                )
+            gated_tools.add(self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         if instance is None or not self._lacks_self:
@@ -74,6 +84,10 @@ class Tool:
         bound._function, bound._lacks_self = MethodType(self._function, instance), False
         bound._types = [*self._types, bound._function]
         return bound
+
+    @property
+    def _fingerprint(self) -> str:
+        return digest(self.name, self._signature.name, self.parameters)
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
@@ -103,6 +117,8 @@ class Tool:
 
 
 ToolLike: TypeAlias = Tool | Callable[..., Any]
+# An answer is checked when it is sent, and by then its agent may be deep inside a handler.
+gated_tools: WeakSet[Tool] = WeakSet()
 
 
 @overload
@@ -115,7 +131,8 @@ def tool(
     """Make a tool of a function. `name` and `description` default to its name and docstring.
 
     With `ends_turn`, a successful call ends the agent's turn once the reply's other calls finish.
-    With `requires_approval`, the run asks its caller before each call. `timeout` (600 s) and
+    With `requires_approval`, the run asks its caller before each call, or each for which that
+    function of the validated arguments and the `ToolContext` holds. `timeout` (600 s) and
     `max_result_chars` (100,000) bound a call. With a JSON schema of `parameters`, the function gets
     the model's arguments unchecked. With `expose_errors=False`, the model is told only that a call
     failed. `types` are classes that the tool asks about, and that its code doesn't name.

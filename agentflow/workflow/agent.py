@@ -15,6 +15,7 @@ from agentflow.events import (
     AgentResponseEvent,
     AgentResponseUpdateEvent,
     ToolCallEvent,
+    ToolResultEvent,
     WorkflowEvent,
 )
 from agentflow.execution.journal import JournalPath
@@ -30,6 +31,12 @@ from agentflow.runtime.nested import NestedScope, run_nested
 from agentflow.runtime.state import RunState
 from agentflow.support.shapes import Shape
 
+_AS_IT_GOES = (
+    AgentResponseUpdateEvent,
+    AgentResponseDiscardedEvent,
+    ToolCallEvent,
+    ToolResultEvent,
+)
 _CONTENTS = Shape.of(TextContent | Media | list[TextContent | Media])
 
 
@@ -97,9 +104,7 @@ class WorkflowAgent(AIAgent):
                     transcript.sink.reader.put(event.update)
             if isinstance(event, AgentResponseDiscardedEvent):
                 transcript.sink.tell_reader_to_discard(event.message_id)
-            if isinstance(
-                event, AgentResponseUpdateEvent | AgentResponseDiscardedEvent | ToolCallEvent
-            ):
+            if isinstance(event, _AS_IT_GOES):
                 return transcript.sink.is_heard
             return outer.emits_responses or not isinstance(event, AgentResponseEvent)
 

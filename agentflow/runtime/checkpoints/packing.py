@@ -106,6 +106,7 @@ class Packer:
     def request(self, request: Request) -> Json:
         node = {"node": request.node_id, "step": request.step, "key": request.key}
         node |= {"asker": request.asker, "data": self.value(request.data)}
+        node |= {"tool": request.tool} if request.tool else {}
         if request.port_cue is None:
             return node | {"type": write_annotation(request.response_type, self._names())}
         return node | {"cue": request.port_cue.name.lower()}

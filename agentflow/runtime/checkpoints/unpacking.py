@@ -138,10 +138,11 @@ class Unpacker:
         data = self._value(node["data"], f"a request from {node['node']!r}")
         origin = node["node"], node["step"], node["key"], node["asker"]
         if "type" in node:
-            return Request(*origin, data, read_annotation(node["type"], self._plan.names()))
+            response_type = read_annotation(node["type"], self._plan.names())
+            return Request(*origin, data, response_type, node.get("tool", ""))
         if not isinstance(executor, RequestPort):
             raise _changed(f"has an open request from the port {node['node']!r}")
-        return Request(*origin, data, executor.response_type, Cue[node["cue"].upper()])
+        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()])
 
     def _effects(self, node_id: str, node: Json) -> Effects:
         return Effects(

@@ -1,0 +1,134 @@
+"""Asking a person whether a call may run, so that what runs is what they saw."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pydantic_core
+
+from agentflow.errors import InvalidInputError, describe_error, stops_the_run
+from agentflow.execution.journal import JournalPath
+from agentflow.execution.scopes import warn
+from agentflow.execution.turn_scope import TurnScope
+from agentflow.messages.contents import ToolCall
+from agentflow.messages.requests import Approve, Interruption, Refuse, ToolApprovalRequest
+from agentflow.support.copies import copy_message
+from agentflow.support.digests import digest
+from agentflow.support.tasks import awaited
+from agentflow.tools.context import ToolContext
+from agentflow.tools.parameters import InvalidCallError
+from agentflow.tools.tool import Tool, gated_tools
+
+Json = dict[str, Any]
+
+# Later turns and replays know a refusal by these words.
+REFUSED = "Error: the user refused this call, so it was not made."
+INTERRUPTED = f"{REFUSED} They have sent a new message."
+_SHOWN = "shown"
+
+
+class Approved(NamedTuple):
+    """The `arguments` that may run, their validated `values`, and a `remark` for the model."""
+
+    arguments: Json
+    values: Json
+    remark: str = ""
+
+
+@dataclass(slots=True)
+class Approval:
+    """The gate of one call, at `path` in the journal."""
+
+    tool: Tool
+    call: ToolCall
+    context: ToolContext
+    scope: TurnScope
+    path: JournalPath
+
+    @property
+    def was_asked(self) -> bool:
+        """If so the answer binds, even if this build would not ask."""
+        return self.path.noted(_SHOWN) is not None or self.path.has_answer(self._as_called)
+
+    async def is_needed(self, values: Json) -> bool:
+        if not callable(needs := self.tool.requires_approval):
+            return bool(needs)
+        try:
+            return bool(await awaited(needs(copy_message(values), self.context)))
+        except Exception as error:
+            if stops_the_run(error):
+                raise
+            cause = describe_error(error)
+            warn(f"requires_approval of {self.call.name!r} failed, so a person is asked: {cause}")
+            return True
+
+    async def ask(self, values: Json) -> Approved | Refuse:
+        call, parameters = self.call, self.tool._parameters
+        if self.path.noted(_SHOWN) is None:
+            self.path.note(_SHOWN, [parameters.as_json(values), digest(values)])
+        shown, shown_digest = self.path.noted(_SHOWN)
+        request = ToolApprovalRequest(call.name, shown, call.id, self.scope.agent_name)
+        question = self.scope.question(request, bool)._replace(tool=self.tool._fingerprint)
+        answer = await self.path.ask(question, self._as_called, self._problem_with)
+        if not answer:
+            return answer if isinstance(answer, Refuse) else Refuse()
+        if isinstance(answer, Approve) and answer.arguments is not None:
+            changed = dict(answer.arguments)
+            remark = f"The user changed the arguments to {json.dumps(changed, ensure_ascii=False)}."
+            return Approved(changed, parameters.validate(changed), f"{remark}\n")
+        if digest(values) == shown_digest:
+            return Approved(call.arguments, values)
+        return self._as_shown(parameters.as_json(values), shown, shown_digest)
+
+    @property
+    def _as_called(self) -> ToolApprovalRequest:
+        """The answer's key, which no change to the tool can move."""
+        return ToolApprovalRequest(self.call.name, self.call.arguments)
+
+    def _as_shown(self, now: Json, shown: Json, shown_digest: str) -> Approved:
+        """For when a default or a validator no longer gives what the person saw."""
+        pinned = self.call.arguments | {k: v for k, v in shown.items() if now.get(k) != v}
+        values = self.tool._parameters.validate(pinned)
+        if digest(values) != shown_digest:
+            warn(f"{self.call.name!r} would not run as it was approved, so the call was not made.")
+            raise InvalidCallError("the tool has changed since the user approved. Call it again.")
+        return Approved(pinned, values)
+
+    def _problem_with(self, answer: object) -> str:
+        return _problem(self.tool, answer) if isinstance(answer, Approve) else ""
+
+
+def refusal_text(refusal: Refuse, scope: TurnScope) -> str:
+    """A turn that ends hears a new message next. One that owes a value is told its words here."""
+    reason = refusal.reason
+    if isinstance(refusal, Interruption):
+        if not scope.owes_a_value:
+            return f"{INTERRUPTED} {reason}".strip()
+        if not scope.middleware:  # which may be a guardrail that has yet to see them
+            reason = f"{reason} {refusal.words}".strip()
+    return f"{REFUSED} Their reason: {reason}" if reason else REFUSED
+
+
+def checked_change(fingerprint: str, answer: Approve) -> Approve:
+    """With its arguments as JSON. If this process lacks the tool, they are checked when it runs."""
+    if answer.arguments is None:
+        return answer
+    try:
+        answer = Approve(pydantic_core.to_jsonable_python(dict(answer.arguments)))
+    except ValueError as error:
+        raise InvalidInputError(f"invalid arguments. {error}") from None
+    problems = [
+        _problem(tool, answer) for tool in [*gated_tools] if tool._fingerprint == fingerprint
+    ]
+    if problems and all(problems):
+        raise InvalidInputError(problems[0])
+    return answer
+
+
+def _problem(tool: Tool, answer: Approve) -> str:
+    try:
+        if answer.arguments is not None:
+            tool._parameters.validate(dict(answer.arguments))
+    except InvalidCallError as error:
+        return str(error)
+    return ""
