@@ -8,10 +8,13 @@ from agentflow.agents.agent import AIAgent
 from agentflow.agents.chat_agent import ChatAgent
 from agentflow.agents.context import AgentContext
 from agentflow.agents.function_agent import FunctionAgent
+from agentflow.agents.guardrails import InputGuardrail, OutputGuardrail
+from agentflow.agents.middleware import Middleware
 from agentflow.agents.turn import AgentTurn
 from agentflow.clients.client import ChatClient
 from agentflow.clients.discovery import load_client
 from agentflow.clients.fallback import FallbackClient
+from agentflow.codec.session import AgentSession
 from agentflow.errors import (
     AgentflowError,
     AuthenticationError,
@@ -21,6 +24,7 @@ from agentflow.errors import (
     ContractError,
     EngineError,
     ExecutorError,
+    GuardrailError,
     InvalidInputError,
     InvalidOutputError,
     LimitExceededError,
@@ -45,7 +49,9 @@ from agentflow.events import (
     ExecutorEvent,
     ExecutorFailedEvent,
     ExecutorInvokedEvent,
+    GuardrailEvent,
     MapProgressEvent,
+    ReasoningUpdateEvent,
     RequestAnsweredEvent,
     RequestInfoEvent,
     SubworkflowErrorEvent,
@@ -85,10 +91,11 @@ from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
-from agentflow.messages.session import AgentSession
 from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.models.embedder import Embedder
+from agentflow.models.events import ModelCallEvent
 from agentflow.models.model import ChatReply, ChatRequest
+from agentflow.models.settings import ModelSettings
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.support.stored_names import stored_as
@@ -137,18 +144,26 @@ __all__ = [
     "FallbackClient",
     "FileContent",
     "FunctionAgent",
+    "GuardrailError",
+    "GuardrailEvent",
     "ImageContent",
+    "InputGuardrail",
     "InvalidInputError",
     "InvalidOutputError",
     "LimitExceededError",
     "Limits",
     "MapProgressEvent",
+    "Middleware",
+    "ModelCallEvent",
     "ModelError",
     "ModelNotFoundError",
+    "ModelSettings",
     "ModelUnavailableError",
+    "OutputGuardrail",
     "ProviderContent",
     "QuotaExceededError",
     "ReasoningContent",
+    "ReasoningUpdateEvent",
     "Refuse",
     "RequestAnsweredEvent",
     "RequestInfoEvent",

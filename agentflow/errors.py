@@ -123,6 +123,14 @@ class InvalidOutputError(ModelError):
     """An agent's reply still didn't fit its output type after the last retry."""
 
 
+class GuardrailError(RunError):
+    """A guardrail that has no `reply` refused an agent's input or output, for `reason`."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
 class Parked(BaseException):
     """The signal that unwinds a handler to wait for an answer. `except Exception` misses it."""
 
@@ -147,7 +155,7 @@ def stops_the_run(error: BaseException) -> bool:
 
     The limit of another run, awaited inside a handler, already names that run.
     """
-    return isinstance(error, LimitExceededError | StoreError) and error.run is None
+    return isinstance(error, LimitExceededError | StoreError | GuardrailError) and error.run is None
 
 
 def underlying(error: BaseException) -> BaseException:

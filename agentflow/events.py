@@ -1,7 +1,7 @@
 """What a run tells its caller. Events are frozen, and made for `match`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from agentflow.errors import RunError
 from agentflow.messages.contents import ToolCall, ToolResult
@@ -146,8 +146,20 @@ class AgentResponseUpdateEvent(WorkflowEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class ReasoningUpdateEvent(WorkflowEvent):
+    """An agent's model thought aloud. Only streams carry these."""
+
+    executor_id: str
+    update: AgentResponseUpdate
+
+
+TokenEvent: TypeAlias = AgentResponseUpdateEvent | ReasoningUpdateEvent
+TOKEN_EVENTS = (AgentResponseUpdateEvent, ReasoningUpdateEvent)
+
+
+@dataclass(frozen=True, slots=True)
 class AgentResponseDiscardedEvent(WorkflowEvent):
-    """Drop the updates of `message_id`: its model call failed. A retry writes a new message."""
+    """The updates of `message_id` are void: its call failed, or it was rejected or replaced."""
 
     executor_id: str
     message_id: str
@@ -182,3 +194,16 @@ class ToolResultEvent(WorkflowEvent):
     call: ToolCall
     result: ToolResult
     author_name: str
+
+
+@dataclass(frozen=True, slots=True)
+class GuardrailEvent(WorkflowEvent):
+    """A guardrail refused the "input" or the "output" of an agent, for `reason`."""
+
+    executor_id: str
+    author_name: str
+    stage: Literal["input", "output"]
+    reason: str
+
+    def __str__(self) -> str:
+        return f"A guardrail refused the {self.stage} of {self.author_name}: {self.reason}"

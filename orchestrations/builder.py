@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Self
 
-from agentflow import Workflow, WorkflowBuilder, WorkflowBuildError
+from agentflow import Middleware, Workflow, WorkflowBuilder, WorkflowBuildError
 from orchestrations.participants import Participant, name_of
 
 
 class OrchestrationBuilder(ABC):
     def __init__(self, name: str) -> None:
         self._name = name
+        self._middleware: tuple[Middleware, ...] = ()
         self._intermediate: list[str] = []
 
     def with_intermediate_output_from(self, *participants: Participant | str) -> Self:
@@ -19,9 +20,15 @@ class OrchestrationBuilder(ABC):
         self._intermediate += map(name_of, participants)
         return self
 
+    def with_middleware(self, *middleware: Middleware) -> Self:
+        """Wrap the calls of every agent in the workflow, at any depth, outside their own."""
+        self._middleware += middleware
+        return self
+
     def build(self) -> Workflow:
         """An ordinary workflow. It takes text or messages, and outputs a list of them each turn."""
-        return self._wire().with_intermediate_output_from(*self._intermediate).build()
+        builder = self._wire().with_middleware(*self._middleware)
+        return builder.with_intermediate_output_from(*self._intermediate).build()
 
     @abstractmethod
     def _wire(self) -> WorkflowBuilder: ...

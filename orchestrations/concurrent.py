@@ -13,6 +13,7 @@ from agentflow import (
     ChatProtocolExecutor,
     ContractError,
     Executor,
+    GuardrailError,
     LimitExceededError,
     ModelError,
     StoreError,
@@ -101,7 +102,7 @@ class _Optional(ChatProtocolExecutor):
         known = {message.id for message in self._session.messages}
         try:
             return await self._agent.run([m for m in messages if m.id not in known], self._session)
-        except (ContractError, LimitExceededError, StoreError):
+        except (ContractError, GuardrailError, LimitExceededError, StoreError):
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"

@@ -36,7 +36,8 @@ def test_each_has_a_docstring_of_its_own():
 )
 def test_options_that_are_passed_on_are_all_declared(declared, cls):
     parameters = inspect.signature(cls).parameters.values()
-    assert [*declared.__annotations__] == [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    options = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    assert [*declared.__annotations__] == [name for name in options if name != "output_type"]
 
 
 def test_every_error_is_an_agentflow_error():

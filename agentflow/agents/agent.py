@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar, overload
 
 from agentflow.agents.agent_executor import AgentExecutor, NodeOptions
+from agentflow.agents.middleware import Middleware
 from agentflow.agents.output import output_format
 from agentflow.agents.responding import complete_turn
 from agentflow.agents.stream import AgentStream
 from agentflow.agents.turn import AgentTurn, parts_of
+from agentflow.codec.session import AgentSession
 from agentflow.errors import InvalidInputError, WorkflowBuildError
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.journal import Identity
@@ -27,18 +29,20 @@ from agentflow.messages.message import (
     is_chat_input,
     media_in,
 )
-from agentflow.messages.response import AgentResponse
-from agentflow.messages.session import AgentSession
+from agentflow.messages.response import AgentResponse, Value
+from agentflow.models.settings import ModelSettings
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import type_name
 from agentflow.support.tasks import background_tasks
 from agentflow.tools.tool import NeedsApproval, Tool, ToolLike, as_tools, tool
 
+T = TypeVar("T")
+
 DEFAULT_NAME = "assistant"
 
 
-class AIAgent(ABC):
+class AIAgent(ABC, Generic[Value]):
     """An agent: it answers a conversation, and holds none itself. Implement `respond`.
 
     With an `output_type`, the last message is parsed into `response.value`. An invalid one is
@@ -46,9 +50,15 @@ class AIAgent(ABC):
     """
 
     _calls_tools = True
+    _middleware: tuple[Middleware, ...] = ()
 
     def __init__(
-        self, name: str, *, description: str = "", output_type: Any = None, output_retries: int = 2
+        self,
+        name: str,
+        *,
+        description: str = "",
+        output_type: type[Value] | Any = None,
+        output_retries: int = 2,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise WorkflowBuildError(f"An agent's name must be some text, not {name!r}.")
@@ -73,6 +83,27 @@ class AIAgent(ABC):
         """What this agent answers or asks with. A node that calls it passes these as `types=`."""
         return [self.output_type]
 
+    @overload
+    async def run(
+        self,
+        input: ChatInput,
+        session: AgentSession | None = None,
+        output_type: None = None,
+        *,
+        deps: object = None,
+        settings: ModelSettings | None = None,
+    ) -> AgentResponse[Value]: ...
+    @overload
+    async def run(
+        self,
+        input: ChatInput,
+        session: AgentSession | None = None,
+        *,
+        output_type: type[T],
+        deps: object = None,
+        settings: ModelSettings | None = None,
+    ) -> AgentResponse[T]: ...
+    @overload
     async def run(
         self,
         input: ChatInput,
@@ -80,9 +111,21 @@ class AIAgent(ABC):
         output_type: Any = None,
         *,
         deps: object = None,
+        settings: ModelSettings | None = None,
+    ) -> AgentResponse: ...
+    async def run(
+        self,
+        input: ChatInput,
+        session: AgentSession | None = None,
+        output_type: Any = None,
+        *,
+        deps: object = None,
+        settings: ModelSettings | None = None,
     ) -> AgentResponse:
         """Take one turn. Inside a handler or tool, it streams into that run and counts there."""
-        converse = partial(self._converse, input, session, output_type, deps=deps)
+        converse = partial(
+            self._converse, input, session, output_type, deps=deps, settings=settings
+        )
         call = current_call.get()
         if call is not None and call.is_open and not call.node.run.on_event_loop:
             return call.node.run.call_on_event_loop(converse)
@@ -96,12 +139,13 @@ class AIAgent(ABC):
         output_type: Any = None,
         *,
         deps: object = None,
-    ) -> AsyncIterator[AgentStream]:
+        settings: ModelSettings | None = None,
+    ) -> AsyncIterator[AgentStream[Value]]:
         """Like `run`, but iterate the text as it comes. Leaving the block stops the model."""
         async with background_tasks() as tasks:
             yield AgentStream(
                 lambda reader: self._converse(
-                    input, session, output_type, reader=reader, deps=deps
+                    input, session, output_type, reader=reader, deps=deps, settings=settings
                 ),
                 tasks,
             )
@@ -194,6 +238,7 @@ class AIAgent(ABC):
             session._memories,
             output=output,
             identity=self._identity,
+            middleware=self._middleware,
             **options,
         )
         response = await complete_turn(self, turn)

@@ -63,6 +63,11 @@ class AgentExecutor(ChatProtocolExecutor):
                 "again. To repeat one, send its text or a new ChatMessage."
             )
 
+        if messages and messages[-1].refused == "input":  # which leaves nothing to answer
+            self._transcript = transcript if options.keep_transcript else []
+            refusal = AgentResponse(messages[-1:])
+            return Turn(incoming if options.forward else refusal.messages, refusal)
+
         def keep_if_abandoned(added: list[ChatMessage]) -> None:
             """If the user moves on from this turn, the agent must still know which tools ran."""
             if root.outer is not None:
@@ -85,6 +90,7 @@ class AgentExecutor(ChatProtocolExecutor):
             output=self._output,
             reassign=options.reassign,
             on_progress=keep_if_abandoned,
+            middleware=agent._middleware,
         )
         added = parts_of(turn).transcript.added
         try:

@@ -5,13 +5,16 @@ from typing import Any, TypeAlias
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.context import AgentContext
+from agentflow.agents.middleware import Middleware, as_middleware
 from agentflow.agents.summaries import Summarizer
 from agentflow.agents.turn import AgentTurn, TurnParts, parts_of
 from agentflow.agents.window import fit
 from agentflow.errors import ContractError, ModelError, WorkflowBuildError
 from agentflow.events import ContextTrimmedEvent
 from agentflow.messages.message import ChatMessage
+from agentflow.messages.response import Value
 from agentflow.models.model import ChatRequest, Model
+from agentflow.models.settings import ModelSettings, merged
 from agentflow.support.tasks import awaited
 from agentflow.tools.calls import ToolCalls
 from agentflow.tools.tool import Tool, ToolLike, as_tools
@@ -19,7 +22,7 @@ from agentflow.tools.tool import Tool, ToolLike, as_tools
 Instructions: TypeAlias = str | Callable[[AgentContext], str | Awaitable[str]]
 
 
-class ChatAgent(AIAgent):
+class ChatAgent(AIAgent[Value]):
     """An agent that calls its model, and runs the tools it asks for, until the model answers.
 
     `instructions` may be a function of the `AgentContext`, which is called once a turn.
@@ -36,16 +39,22 @@ class ChatAgent(AIAgent):
         instructions: Instructions = "",
         description: str = "",
         tools: Iterable[ToolLike] = (),
-        output_type: Any = None,
+        output_type: type[Value] | Any = None,
         output_retries: int = 2,
         max_tool_rounds: int = 40,
         temperature: float | None = None,
         max_output_tokens: int | None = None,
         context_window: int | None = None,
         summarizer: Model | None = None,
+        settings: ModelSettings | None = None,
+        middleware: Iterable[Middleware] = (),
     ) -> None:
         if not isinstance(client, Model):
             raise WorkflowBuildError(f"ChatAgent needs a ChatClient, not {type(client).__name__}.")
+        own = ModelSettings(temperature, max_output_tokens)
+        self.settings = merged(settings or ModelSettings(), own)
+        temperature, max_output_tokens = self.settings.temperature, self.settings.max_output_tokens
+        self._middleware = as_middleware(middleware)
         if context_window is not None and context_window <= (max_output_tokens or 0):
             raise WorkflowBuildError(
                 f"{name!r} needs a context_window above its max_output_tokens."
@@ -87,7 +96,9 @@ class ChatAgent(AIAgent):
                 turn.output_schema,
                 self.temperature,
                 self.max_output_tokens,
+                self.settings,
             )
+            request = parts.models.with_settings(request)
             fitted = await self._fit(request, parts)
             if not (await parts.models.call(self.client, fitted, request.messages)).tool_calls:
                 return

@@ -6,15 +6,19 @@ from itertools import dropwhile
 
 from agentflow.agents.context import AgentContext
 from agentflow.agents.transcript import Transcript
+from agentflow.errors import ContractError
 from agentflow.execution.journal import JournalPath
+from agentflow.execution.middleware_chain import Chain
 from agentflow.execution.scopes import warn
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
-from agentflow.messages.contents import Content, ToolCall
+from agentflow.messages.contents import Content, ReasoningContent, ToolCall
 from agentflow.messages.message import ChatMessage
-from agentflow.messages.response import AgentResponse
+from agentflow.messages.response import AgentResponse, Usage
+from agentflow.models.events import ModelCallEvent
 from agentflow.models.metering import MeteredCall
 from agentflow.models.model import ChatReply, ChatRequest, Model
+from agentflow.models.settings import UNNAMED_CHOICES, ModelSettings, merged
 from agentflow.support.ids import new_id
 from agentflow.support.writes import ABSENT
 
@@ -27,6 +31,7 @@ class ModelCalls:
 
     scope: TurnScope
     transcript: Transcript
+    settings: ModelSettings | None = None  # of this one run
     last_reply_key: str = ""  # in the journal, where its tool calls' keys derive from it
 
     @property
@@ -39,6 +44,21 @@ class ModelCalls:
             deps=scope.deps,
             _transcript=self.transcript,
         )
+
+    def with_settings(self, request: ChatRequest) -> ChatRequest:
+        """Those of this run, and no more forcing of a tool that has had its call."""
+        settings = merged(request.settings, self.settings)
+        if (choice := settings.tool_choice) not in (None, "auto", "none"):
+            offered = [tool.name for tool in request.tools]
+            if not offered or choice not in (*UNNAMED_CHOICES, *offered):
+                raise ContractError(
+                    f"tool_choice is {choice!r}, but the tools of {self.transcript.name!r} are "
+                    f"{offered}."
+                )
+            called = [call.name for message in self.transcript.added for call in message.tool_calls]
+            if choice in called or (called and choice == "required"):
+                settings = replace(settings, tool_choice=None)
+        return request if settings is request.settings else replace(request, settings=settings)
 
     async def call(
         self, client: Model, request: ChatRequest, untrimmed: Sequence[ChatMessage]
@@ -53,6 +73,7 @@ class ModelCalls:
                 await path.record(record := await self._add(reply, untrimmed), is_reply=True)
             else:
                 self.transcript.replay(record)
+        self.transcript.has_reply = True
         self.scope.count(record.usage)
         message: ChatMessage = record.messages[0]
         return message
@@ -62,9 +83,12 @@ class ModelCalls:
         async with self.scope.attempt.child("aside", request.messages[-1]) as path:
             if (record := await path.look_up()) is ABSENT:
                 unheard = TokenSink(self.scope, None)
-                unheard.is_heard = False
-                reply = await self._make(client, request, path, unheard)
-                record = ChatMessage("assistant", reply.contents).text, reply.usage
+                unheard.is_held = self.transcript.is_aside = True
+                try:
+                    reply = await self._make(client, request, path, unheard)
+                finally:
+                    self.transcript.is_aside = False
+                record = _text_of(reply), reply.usage
                 await path.record(record)
         self.scope.count(record[1])
         return str(record[0])
@@ -72,14 +96,45 @@ class ModelCalls:
     async def _make(
         self, client: Model, request: ChatRequest, path: JournalPath, sink: TokenSink
     ) -> ChatReply:
+        scope, made, reply = self.scope, list[MeteredCall](), None
+
+        async def call_model(request: ChatRequest) -> ChatReply:
+            if made:  # middleware wants another reply, and may yet choose between them
+                sink.hold()
+            made.append(call := MeteredCall(scope, sink))
+            answer = await call.make(client, request)
+            _warn_of(answer, request, scope.agent_name)
+            return answer
+
         try:
-            reply = await MeteredCall(self.scope, sink).make(client, request)
+            if scope.middleware:
+                chain = Chain(
+                    scope.middleware, "wrap_model_call", call_model, ChatReply, self.context
+                )
+                reply = await chain.call(request)
+            else:
+                reply = await call_model(request)
         except Exception as error:
             path.excuse(error)
+            scope.count(sum((call.usage for call in made), Usage()))
             raise
-        if reply.warning:
-            warn(reply.warning)
-        return reply
+        finally:
+            self._announce(made, reply, sink.is_held and not self.transcript.is_aside)
+            if reply is None or sink.is_held or (scope.middleware and _differs(reply, sink)):
+                sink.release()
+        return replace(reply, usage=sum((call.usage for call in made), Usage()))
+
+    def _announce(self, made: list[MeteredCall], final: ChatReply | None, was_held: bool) -> None:
+        """A reply that was held back and not used may be one that a guardrail refused."""
+        if (node := self.scope.node) is not None and self.scope.emits_responses:
+            for index, (request, reply, seconds) in enumerate(a for c in made for a in c.answered):
+                if was_held and not (final and _text_of(reply) == _text_of(final)):
+                    reply = replace(reply, contents=())
+                if was_held and index:  # and a retry's request quotes it
+                    request = made[0].answered[0][0] if made[0].answered else request
+                node.run.emit(
+                    ModelCallEvent(node.id, self.scope.agent_name, request, reply, seconds)
+                )
 
     async def _add(self, reply: ChatReply, earlier: Sequence[ChatMessage]) -> AgentResponse:
         transcript = self.transcript
@@ -94,10 +149,30 @@ class ModelCalls:
         if reply.truncated and calls and isinstance(last := contents[calls[-1]], ToolCall):
             is_whole = bool(last.arguments) or last.malformed is not None
             contents[calls[-1]] = last if is_whole else replace(last, malformed="(cut off)")
-        if not transcript.sink.pieces:  # the client doesn't stream
-            await transcript.sink.write(ChatMessage("assistant", contents).text)
+        sink = transcript.sink
+        if not sink.pieces:  # the client doesn't stream, or its tokens were held back
+            for part in () if sink.has_reasoned else contents:
+                await sink.write_reasoning(part.text if isinstance(part, ReasoningContent) else "")
+            await sink.write(_text_of(reply))
         message = transcript.add("assistant", contents)
         return AgentResponse([message], None, reply.usage, reply.truncated, "")
+
+
+def _text_of(reply: ChatReply) -> str:
+    return ChatMessage("assistant", reply.contents).text
+
+
+def _differs(reply: ChatReply, sink: TokenSink) -> bool:
+    return bool(sink.pieces) and "".join(sink.pieces).split() != _text_of(reply).split()
+
+
+def _warn_of(reply: ChatReply, request: ChatRequest, name: str) -> None:
+    if reply.warning:
+        warn(reply.warning)
+    if (choice := request.settings.tool_choice) not in (None, "auto"):
+        called = [part.name for part in reply.contents if isinstance(part, ToolCall)]
+        if not {"none": not called, "required": called}.get(choice, choice in called):
+            warn(f"The model of {name!r} did not keep to tool_choice={choice!r}.")
 
 
 def _with_sound_calls(contents: Sequence[Content], earlier: Sequence[ChatMessage]) -> list[Content]:

@@ -4,12 +4,13 @@ from __future__ import annotations  # so that pydantic's parts load at first use
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import pydantic
 
+from agentflow.codec.schemas import prepare_for_pydantic
 from agentflow.errors import InvalidOutputError, WorkflowBuildError
 from agentflow.support.error_text import describe_invalid
 
@@ -21,11 +22,12 @@ class OutputFormat:
     """An output type's schema and parser. Any but an object travels as `{"value": ...}`."""
 
     def __init__(self, output_type: Any) -> None:
+        prepare_for_pydantic([output_type])
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(output_type)
             self.schema = _with_root_inlined(self._adapter.json_schema())
-            self._is_wrapped = "properties" not in self.schema
-            if self._is_wrapped:
+            self.is_wrapped = "properties" not in self.schema
+            if self.is_wrapped:
                 wrapper = pydantic.create_model("Output", value=(output_type, ...))
                 self.schema = wrapper.model_json_schema()
         except pydantic.PydanticUserError as error:
@@ -36,22 +38,30 @@ class OutputFormat:
     def parse(self, text: str) -> Any:
         """The value in `text`, which may be fenced or stand among prose."""
         problem, longest = "it holds no complete JSON value", 0
+        values: list[tuple[object, object]] = []  # as written, and as validated
         for source, value in _json_values(text):
-            is_wrapper = self._is_wrapped and isinstance(value, dict) and list(value) == ["value"]
+            is_wrapper = self.is_wrapped and isinstance(value, dict) and list(value) == ["value"]
             try:
-                return self._adapter.validate_json(
+                valid = self._adapter.validate_json(
                     json.dumps(value["value"]) if is_wrapper else source
                 )
+                values += [] if any(value == other for other, _ in values) else [(value, valid)]
             except pydantic.ValidationError as error:
                 if len(source) > longest:
                     problem, longest = describe_invalid(error), len(source)
-        raise InvalidOutputError(problem)
+        if len(values) != 1:
+            raise InvalidOutputError("it holds several different answers" if values else problem)
+        return values[0][1]
 
 
 _cached_format = lru_cache(maxsize=256)(OutputFormat)
 
 
 def output_format(output_type: Any) -> OutputFormat | None:
+    if isinstance(output_type, Mapping):
+        raise WorkflowBuildError(
+            "output_type takes a type, such as a dataclass or a pydantic model, not a JSON schema."
+        )
     return None if output_type is None else _cached_format(output_type)
 
 

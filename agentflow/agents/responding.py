@@ -4,6 +4,9 @@ import json
 from itertools import count
 from typing import Any, Protocol
 
+from agentflow.agents.guardrails import Guardrail
+from agentflow.agents.middleware import Middleware
+from agentflow.agents.transcript import RefusedError
 from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import ContractError, InvalidOutputError
 from agentflow.events import AgentResponseEvent
@@ -20,6 +23,7 @@ class Agent(Protocol):
     name: str
     output_type: Any
     output_retries: int
+    _middleware: tuple[Middleware, ...]
 
     @property
     def types(self) -> list[Any]: ...
@@ -49,8 +53,8 @@ async def _valid_value(agent: Agent, turn: AgentTurn) -> object:
     for retried in count():
         await _respond_once(agent, turn)
         last = transcript.added[-1] if transcript.added else None
-        if last is not None and last.role == "tool":
-            return None  # a turn that a tool ended has no value
+        if last is not None and (last.role == "tool" or last.refused):
+            return None  # a turn that a tool or a guardrail ended has no value
         if output is None:
             if last is None or not _says_something(last):
                 warn(f"{transcript.name!r} ended its turn with an empty reply.")
@@ -77,20 +81,38 @@ async def _valid_value(agent: Agent, turn: AgentTurn) -> object:
 async def _respond_once(agent: Agent, turn: AgentTurn) -> None:
     """An agent that journals nothing itself, such as one on another SDK, is recorded whole."""
     scope, transcript, _, _ = parts_of(turn)
-    before = len(transcript.added)
+    before, is_refused = len(transcript.added), False
     async with scope.path.child("respond", transcript.added) as path:
         if (record := await path.look_up(is_reply=True)) is not ABSENT:
             transcript.replay(record)
+            scope.count(record.usage)
             return
         scope.attempt, transcript.ends_in_replay = path, False
-        if await agent.respond(turn) is not None:
-            raise ContractError(
-                f"{type(agent).__name__}.respond returned a value, which nobody would see. Pass "
-                "the reply to turn.write or turn.add."
-            )
+        try:
+            if await agent.respond(turn) is not None:
+                raise ContractError(
+                    f"{type(agent).__name__}.respond returned a value, which nobody would see. "
+                    "Pass the reply to turn.write or turn.add."
+                )
+        except RefusedError as refusal:
+            await turn.write(refusal.reply)
+            turn.add("assistant", [refusal.reply, refusal.mark])
+            is_refused, transcript.ends_in_replay = True, False
         transcript.finish_message()
         if not path.has_children:
-            await path.record(AgentResponse(transcript.added[before:], id=""), is_reply=True)
+            _warn_of_what_needs_a_model_call(turn)
+        if is_refused or not path.has_children:
+            record = AgentResponse(transcript.added[before:], None, scope.usage, id="")
+            # A refusal may stand for tools that have run, so it is never dropped.
+            await path.record(record, is_reply=not is_refused)
+
+
+def _warn_of_what_needs_a_model_call(turn: AgentTurn) -> None:
+    scope, _, models, _ = parts_of(turn)
+    if any(isinstance(each, Guardrail) for each in scope.middleware):
+        warn(f"No guardrail checked {scope.agent_name!r}, as it doesn't use turn.call_model.")
+    if models.settings is not None:
+        warn(f"The settings did nothing, as {scope.agent_name!r} doesn't use turn.call_model.")
 
 
 def _says_something(message: ChatMessage) -> bool:

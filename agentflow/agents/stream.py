@@ -1,18 +1,18 @@
 """Reading one agent's turn as it is made, outside a workflow."""
 
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import Generic, Self
 
 from anyio.abc import TaskGroup
 
 from agentflow.errors import RunStateError
-from agentflow.messages.response import AgentResponse, AgentResponseUpdate
+from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Value
 from agentflow.support.channel import Channel
 
 Converse = Callable[[Channel[AgentResponseUpdate]], Awaitable[AgentResponse]]
 
 
-class AgentStream:
+class AgentStream(Generic[Value]):
     """An iterator of a turn's updates. After the last, `response` holds the whole turn."""
 
     def __init__(self, converse: Converse, tasks: TaskGroup) -> None:
@@ -22,7 +22,7 @@ class AgentStream:
         self._outcome: AgentResponse | Exception | None = None
 
     @property
-    def response(self) -> AgentResponse:
+    def response(self) -> AgentResponse[Value]:
         if not isinstance(self._outcome, AgentResponse):
             raise RunStateError("The turn has not finished. Read the stream to its end first.")
         return self._outcome

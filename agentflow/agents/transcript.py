@@ -6,9 +6,16 @@ from typing import Any
 
 from agentflow.agents.view import view_for
 from agentflow.execution.token_sink import TokenSink
-from agentflow.messages.contents import Content, ToolResult
+from agentflow.messages.contents import Content, ProviderContent, ToolResult
 from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.response import AgentResponse
+
+
+class RefusedError(Exception):
+    """A guardrail's way to end the turn with `reply`."""
+
+    def __init__(self, reply: str, mark: ProviderContent) -> None:
+        self.reply, self.mark = reply, mark
 
 
 @dataclass(slots=True)
@@ -26,6 +33,8 @@ class Transcript:
     reassign: bool = True
     on_progress: Callable[[list[ChatMessage]], None] | None = None
     added: list[ChatMessage] = field(default_factory=list)
+    has_reply: bool = False  # from a model
+    is_aside: bool = False  # the call under way is no part of the conversation
     is_truncated: bool = False
     ends_in_replay: bool = False
     _results: dict[str, ChatMessage] = field(default_factory=dict)
@@ -72,4 +81,8 @@ class Transcript:
     def reject_last(self, correction: str) -> None:
         """The agent remembers its bad reply and the correction. Nobody else gets them."""
         bad = [message for message in self.added[-1:] if message.role == "assistant"]
+        for message in bad:  # the run's caller was told of a replayed one the first time
+            (self.sink.tell_reader_to_discard if self.ends_in_replay else self.sink.void)(
+                message.id
+            )
         self._rejected.update(message.id for message in (*bad, self.add("user", correction)))

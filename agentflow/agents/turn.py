@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentflow.agents.context import AgentContext
+from agentflow.agents.middleware import Middleware
 from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import Transcript
@@ -14,6 +15,7 @@ from agentflow.messages.contents import Content
 from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.response import AgentResponseUpdate
 from agentflow.models.model import ChatRequest, Model
+from agentflow.models.settings import ModelSettings
 from agentflow.support.channel import Channel
 from agentflow.tools.tool import Tool
 
@@ -45,15 +47,22 @@ class AgentTurn:
         reader: Channel[AgentResponseUpdate] | None = None,
         on_progress: Callable[[list[ChatMessage]], None] | None = None,
         deps: object = None,
+        settings: ModelSettings | None = None,
+        middleware: tuple[Middleware, ...] = (),
         identity: Callable[[], Identity] | None = None,
     ) -> None:
         self.tools = tools  # those that the agent's node offers beside the agent's own
         scope = TurnScope(
-            agent_name, transcript, output and output.schema, deps=deps, identity=identity
+            agent_name,
+            transcript,
+            output and output.schema,
+            deps=deps,
+            identity=identity,
+            middleware=middleware,
         )
-        sink = TokenSink(scope, reader)
+        sink = TokenSink(scope, reader, output.is_wrapped if output else None)
         messages = Transcript(agent_name, transcript, {**memories}, sink, reassign, on_progress)
-        self._parts = TurnParts(scope, messages, ModelCalls(scope, messages), output)
+        self._parts = TurnParts(scope, messages, ModelCalls(scope, messages, settings), output)
 
     @property
     def messages(self) -> list[ChatMessage]:
@@ -83,7 +92,8 @@ class AgentTurn:
 
         A call that the run has already recorded is replayed instead.
         """
-        return await self._parts.models.call(client, request, request.messages)
+        models = self._parts.models
+        return await models.call(client, models.with_settings(request), request.messages)
 
 
 def parts_of(turn: AgentTurn) -> TurnParts:

@@ -18,6 +18,7 @@ from agentflow.messages.contents import (
     cancelled,
 )
 from agentflow.messages.message import PROMPT, ChatMessage, media_in
+from agentflow.messages.refusals import without_refused
 
 MEDIA = f"-media{PROMPT}"  # ends the id of the message that carries a tool's media
 _GO_ON = ChatMessage("user", "Please continue.", id=f"go-on{PROMPT}")
@@ -26,7 +27,7 @@ _GO_ON = ChatMessage("user", "Please continue.", id=f"go-on{PROMPT}")
 def view_for(name: str, transcript: Sequence[ChatMessage], reassign: bool) -> list[ChatMessage]:
     """What the agent `name` sees. With `reassign`, other agents speak to it as users."""
     view, calls = _View(), {}
-    for message in transcript:
+    for message in without_refused(transcript):
         for call in message.tool_calls:
             calls[call.id] = call
         if message.role == "tool":

@@ -39,6 +39,8 @@ async def ask_at_console(run: StreamingRun, request: ExternalRequest) -> bool:
     print(f"\n{printable(describe_request(request))}", file=sys.stderr)
     options = map(str, Shape.of(request.response_type).options)
     kind = " or ".join({"bool": "y/n", "str": "text"}.get(option, option) for option in options)
+    if isinstance(request.data, ToolApprovalRequest):
+        print('Also: n, REASON or {"approve": true, "arguments": {...}}', file=sys.stderr)
     while (line := await read_line(f"[{kind}] ")) is not None:
         try:
             await run.send_response(request.id, answer_for(run, request.id, line))

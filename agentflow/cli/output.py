@@ -6,11 +6,11 @@ import sys
 from typing import Any
 
 from agentflow.codec.event_json import event_fields
+from agentflow.console.remarks import remark_on
 from agentflow.console.speakers import SpeakerPrinter
 from agentflow.errors import InvalidInputError
 from agentflow.events import (
     AgentResponseUpdateEvent,
-    ToolCallEvent,
     WorkflowEvent,
     WorkflowOutputEvent,
     WorkflowWarningEvent,
@@ -18,7 +18,7 @@ from agentflow.events import (
 from agentflow.messages.document import Document
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage
 from agentflow.messages.response import AgentResponse
-from agentflow.messages.texts import as_json, as_text, has_own_str
+from agentflow.messages.texts import as_text
 from agentflow.runtime.run import StreamingRun
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line
@@ -82,8 +82,8 @@ class Display:
                 self._printer.show(event)
                 if isinstance(event, AgentResponseUpdateEvent):
                     self._seen.add(event.update.message_id)
-                elif remark := _remark_on(event):
-                    self._printer.aside(f"[{one_line(without_keys(remark))}]")
+                elif remark := remark_on(event):
+                    self._printer.remark(remark)
 
     def _unseen_parts(self, output: object) -> list[str]:
         said = [m for m in _messages_in(output) if m.role == "assistant" and m.text]
@@ -105,15 +105,6 @@ def _messages_in(output: Any) -> list[ChatMessage]:
     if isinstance(output, AgentResponse):
         return output.messages
     return output if MESSAGE_LIST.accepts(output) else []
-
-
-def _remark_on(event: WorkflowEvent) -> str:
-    """Tool calls, and events whose class says how they read."""
-    if isinstance(event, ToolCallEvent):
-        name, arguments = event.call.name, event.call.arguments
-        is_handoff = name.startswith("transfer_to_") and not arguments  # has its own event
-        return "" if is_handoff else f"{event.author_name} calls {name} with {as_json(arguments)}"
-    return str(event) if has_own_str(event) else ""
 
 
 def note(text: str) -> None:

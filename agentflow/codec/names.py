@@ -7,17 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from agentflow.errors import SerializationError
-from agentflow.messages.message import ChatMessage
-from agentflow.messages.requests import (
-    Approve,
-    Interruption,
-    PortAnswer,
-    Refuse,
-    ToolApprovalRequest,
-)
-from agentflow.messages.response import AgentResponse
-from agentflow.messages.session import AgentSession
-from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.support.signatures import attribute_hints
 from agentflow.support.stored_names import stored_name
 
@@ -126,12 +115,3 @@ def _field_types(cls: type) -> list[object]:
     if hasattr(cls, "__dataclass_fields__") or issubclass(cls, tuple | dict):
         return attribute_hints(cls)
     return []
-
-
-BUILT_IN = TypeNames(
-    [
-        *(ChatMessage, AgentResponse, AgentSession),
-        *(TurnToken, ResetTranscript, ToolApprovalRequest, PortAnswer),
-        *(Approve, Refuse, Interruption),
-    ]
-)

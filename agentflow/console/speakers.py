@@ -14,6 +14,7 @@ from agentflow.events import (
     AgentResponseEvent,
     AgentResponseUpdateEvent,
     MapProgressEvent,
+    ReasoningUpdateEvent,
     SuperStepCompletedEvent,
     ToolCallEvent,
     WorkflowErrorEvent,
@@ -21,8 +22,10 @@ from agentflow.events import (
 )
 from agentflow.messages.response import AgentResponseUpdate
 from agentflow.support.ids import new_id
+from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line, printable
 
+_THINKING = ", thinking"
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 
 
@@ -75,12 +78,16 @@ class SpeakerPrinter:
             case AgentResponseUpdateEvent(executor_id=node_id, update=update):
                 if not self._maps.hides(node_id):
                     self._add(node_id, update)
+            case ReasoningUpdateEvent(executor_id=node_id, update=update):
+                if not self._maps.hides(node_id):
+                    self._add(node_id, update, _THINKING)
             case MapProgressEvent() if self._maps.follows(event):
                 self._show_progress(event)
             case AgentResponseEvent(response=response):
                 self._end_messages(response.id)
             case AgentResponseDiscardedEvent(message_id=message_id):
                 self._discard(message_id)
+                self._discard(message_id + _THINKING)
             case ToolCallEvent(response_id=response_id):
                 self._end_messages(response_id)
             case SuperStepCompletedEvent() | WorkflowErrorEvent():
@@ -97,6 +104,9 @@ class SpeakerPrinter:
         """Print a line of no speaker's, as soon as that interrupts nobody."""
         self._messages[new_id()] = _Message("", "", [text], is_over=True)
         self._print_what_is_due()
+
+    def remark(self, text: str) -> None:
+        self.aside(f"[{one_line(without_keys(text))}]")
 
     def end_line_if_on_terminal(self) -> None:
         """Make room for a line on stderr, which a terminal shows among ours."""
@@ -129,13 +139,13 @@ class SpeakerPrinter:
         if self._line_is_open:
             self._write("\n")
 
-    def _add(self, node_id: str, update: AgentResponseUpdate) -> None:
-        if update.message_id not in self._messages:
+    def _add(self, node_id: str, update: AgentResponseUpdate, manner: str = "") -> None:
+        if (key := update.message_id + manner) not in self._messages:
             self._end_messages(update.response_id)
             name = update.author_name
             speaker = one_line(name if name == node_id else f"{name} ({node_id})")
-            self._messages[update.message_id] = _Message(speaker, update.response_id)
-        self._messages[update.message_id].pieces.append(update.text)
+            self._messages[key] = _Message(speaker + manner, update.response_id)
+        self._messages[key].pieces.append(update.text)
         self._print_what_is_due()
 
     def _discard(self, message_id: str) -> None:

@@ -19,8 +19,9 @@ from typing import Any, NamedTuple, Protocol, Self
 import anyio.lowlevel
 
 from agentflow.codec.annotations import write_annotation
+from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.encoder import Encoder
-from agentflow.codec.names import BUILT_IN, TypeNames
+from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, Parked, SerializationError, leaves_of, stops_the_run
 from agentflow.execution.record_keys import ASK, ONCE

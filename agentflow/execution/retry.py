@@ -21,6 +21,7 @@ _NEVER_HELPED_BY_A_RETRY = (
     errors.ModelNotFoundError,
     errors.ContextOverflowError,
     errors.ContentFilterError,
+    errors.GuardrailError,
     errors.LimitExceededError,
     errors.StoreError,
 )

@@ -19,7 +19,7 @@ import anyio.lowlevel
 
 from agentflow.codec.names import TypeNames
 from agentflow.events import (
-    AgentResponseUpdateEvent,
+    TOKEN_EVENTS,
     SubworkflowWarningEvent,
     WorkflowEvent,
     WorkflowWarningEvent,
@@ -67,6 +67,7 @@ class RunScope:
         self.is_saved = is_saved  # its state must outlive its executor objects
         self.deps: object = None
         self.metadata: Mapping[str, str] = {}
+        self.middleware: tuple[Any, ...] = ()  # of the workflows around a nested run
         self.connections = Connections()
         self.history: MutableSequence[WorkflowEvent] = []
         self.reader: Channel[Any] | None = None
@@ -93,7 +94,7 @@ class RunScope:
         return anyio.from_thread.run(function, token=self._loop)
 
     def emit(self, event: WorkflowEvent) -> None:
-        if type(event) is not AgentResponseUpdateEvent:
+        if type(event) not in TOKEN_EVENTS:
             self.history.append(event)
         if self.log is not None:
             self.log(event)
@@ -146,6 +147,7 @@ class NodeScope:
     quiet: bool
     committed_fields: Mapping[str, Any]
     committed_state: Mapping[ScopeName, Mapping[str, Any]]
+    middleware: tuple[Any, ...]  # of every workflow that it is in, the outermost first
     fields: dict[str, Any] = field(default_factory=dict)
     writes: Writes = field(default_factory=dict)
     journal: Journal | None = None

@@ -8,6 +8,7 @@ from agentflow.errors import ContractError
 from agentflow.events import WorkflowEvent
 from agentflow.execution.connections import Connections
 from agentflow.execution.journal import Identity, Journal, JournalRoot, Question
+from agentflow.execution.middleware_chain import in_middleware
 from agentflow.execution.scopes import CallScope, current_call
 from agentflow.execution.tracing import current_tracer
 from agentflow.messages.response import Usage
@@ -24,6 +25,7 @@ class TurnScope:
         *,
         deps: object = None,
         identity: Callable[[], Identity] | None = None,
+        middleware: tuple[Any, ...] = (),
     ) -> None:
         call = current_call.get()
         if call is not None and call.has_failed:
@@ -42,13 +44,15 @@ class TurnScope:
         outer = turn if turn is not None and turn.call is call else call and call.node.run
         self.deps: object = outer.deps if outer and deps is None else deps
         self.metadata: Mapping[str, str] = outer.metadata if outer else {}
-        self.emits_updates = bool(call and call.emit_updates and not call.node.quiet)
-        self.emits_responses = bool(call and call.emit_responses and not call.node.quiet)
+        is_heard = call is not None and not (call.node.quiet or in_middleware.get())
+        self.emits_updates = bool(is_heard and call and call.emit_updates)
+        self.emits_responses = bool(is_heard and call and call.emit_responses)
         self.connections = call.node.run.connections if call else Connections()
         self.tracer = current_tracer()
         self.usage = Usage()
         self.owes_a_value = schema is not None
-        self.middleware: tuple[Any, ...] = ()
+        around = call.node.middleware if call and not in_middleware.get() else ()
+        self.middleware = around + middleware
         caller = call.path if call else JournalRoot(Journal(), "")
         self.path = caller.child("turn", agent_name, transcript, schema, identity=identity)
         self.attempt = self.path  # the path of the `respond` that is under way

@@ -34,6 +34,7 @@ class Node:
     path: str  # of the sub-workflow that the node is in, if any
     boundary: Node | None  # that sub-workflow, as a node of its parent
     targets: Mapping[str, Node]  # the node that really gets what is sent to each name
+    middleware: tuple[Any, ...]  # of its workflow and those around that, the outermost first
     first_join: int  # where its builder's joins start among the plan's
 
     def __init__(
@@ -120,6 +121,7 @@ class Graph:
     nodes: Mapping[str, Node]
     start: Node
     joins: tuple[Join, ...]
+    middleware: tuple[Any, ...] = ()
 
     def edges(self) -> Iterator[tuple[EdgeGroup, Edge]]:
         for node in self.nodes.values():

@@ -2,7 +2,8 @@
 
 import copy
 
-from agentflow.codec.names import BUILT_IN, TypeNames
+from agentflow.codec.built_in import BUILT_IN
+from agentflow.codec.names import TypeNames
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.node import Graph, Node
 from agentflow.graph.referenced_types import referenced_types
@@ -43,6 +44,7 @@ class Plan:
         for name, declared in graph.nodes.items():
             node = receivers[name] = placed[name] = copy.copy(declared)
             node.path, node.boundary = boundary.id if boundary else "", boundary
+            node.middleware = (boundary.middleware if boundary else ()) + graph.middleware
             node.id = f"{node.path}/{name}" if boundary else name
             if self.nodes.setdefault(node.id, node) is not node:
                 raise WorkflowBuildError(

@@ -6,13 +6,21 @@ from itertools import takewhile
 from typing import Literal, TypeAlias, TypeGuard, get_args
 
 from agentflow.errors import InvalidInputError
-from agentflow.messages.contents import Content, Media, TextContent, ToolCall, ToolResult
+from agentflow.messages.contents import (
+    Content,
+    Media,
+    ProviderContent,
+    TextContent,
+    ToolCall,
+    ToolResult,
+)
 from agentflow.support.copies import immutable
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import Shape, type_name
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+GUARDRAIL = "agentflow.guardrail"  # the origin of the mark on a refusal
 
 
 class _Caches:
@@ -67,6 +75,13 @@ class ChatMessage(_Caches):
     def tool_results(self) -> list[ToolResult]:
         """Those of its contents that are `ToolResult`s."""
         return [part for part in self.contents if isinstance(part, ToolResult)]
+
+    @property
+    def refused(self) -> Literal["input", "output"] | None:
+        """What a guardrail refused, if this is the reply that it had the agent give instead."""
+        last = self.contents[-1] if self.contents else None
+        data = last.data if isinstance(last, ProviderContent) and last.origin == GUARDRAIL else {}
+        return data.get("stage")
 
     def _content_digest(self) -> str:
         """Of what the message says, whatever its ids."""

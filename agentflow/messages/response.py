@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, cast
+
+import pydantic_core
+from typing_extensions import TypeVar
 
 from agentflow.messages.message import ChatMessage
 from agentflow.support.copies import immutable
 from agentflow.support.ids import new_id
+
+Value = TypeVar("Value", covariant=True, default=Any)
 
 
 @immutable
@@ -51,14 +58,14 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
-class AgentResponse:
+class AgentResponse(Generic[Value]):
     """One turn of an agent: the messages it added, and `value` if it has an output type.
 
     `truncated` says that the model's token limit cut the last message off.
     """
 
     messages: list[ChatMessage]
-    value: Any = None
+    value: Value = cast(Any, None)  # noqa: RUF009
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     id: str = field(default_factory=new_id, compare=False, repr=False)
@@ -72,8 +79,15 @@ class AgentResponse:
         return self.text
 
 
+class _Source:
+    """Room for where an update stands in a typed reply, which is no part of its data."""
+
+    __slots__ = ("_source",)
+    _source: tuple[TypedText, int]
+
+
 @dataclass(frozen=True, slots=True)
-class AgentResponseUpdate:
+class AgentResponseUpdate(_Source):
     """The next piece of text of the message `message_id`, in the response `response_id`.
 
     In `agent.stream`, one with `discard` says to drop that message, whose model call has failed.
@@ -84,3 +98,34 @@ class AgentResponseUpdate:
     message_id: str
     response_id: str
     discard: bool = False
+
+    @property
+    def partial(self) -> Any:
+        """With an output type, the JSON so far as plain data. Otherwise, or until then, None."""
+        return self._source[0].parse(self._source[1]) if hasattr(self, "_source") else None
+
+
+class TypedText:
+    """The pieces of a typed reply. One that `is_wrapped` has its value under "value"."""
+
+    def __init__(self, is_wrapped: bool) -> None:
+        self.is_wrapped = is_wrapped
+        self._pieces: list[str] = []
+
+    @staticmethod
+    def of(update: AgentResponseUpdate) -> TypedText | None:
+        return update._source[0] if hasattr(update, "_source") else None
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        self._pieces.append(update.text)
+        object.__setattr__(update, "_source", (self, len(self._pieces)))
+
+    def parse(self, count: int) -> Any:
+        text = "".join(self._pieces[:count])
+        if opening := re.search(r"[{\[]", text):
+            with suppress(ValueError, TypeError):
+                data = pydantic_core.from_json(
+                    text[opening.start() :], allow_partial="trailing-strings"
+                )
+                return data.get("value") if self.is_wrapped and isinstance(data, dict) else data
+        return None

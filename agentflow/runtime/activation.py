@@ -57,6 +57,7 @@ class Activation:
             self._cue is Cue.SPEAK_QUIETLY,
             state.fields.get(node.id, _NO_FIELDS),
             state.scopes if parking is None else scopes_as_first_seen(state, parking),
+            run.middleware + node.middleware,
         )
         self._effects = Effects(writes=self._scope.writes)
 

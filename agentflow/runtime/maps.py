@@ -70,7 +70,10 @@ class _MapRun:
         except Parked as parked:
             root.fail(parked)
             raise
-        except ExecutorError as error:
+        except (ExecutorError, errors.GuardrailError) as raised:
+            if not isinstance(raised, ExecutorError) and not self.node.options.skip_failed:
+                raise
+            error = raised if isinstance(raised, ExecutorError) else ExecutorError(path, raised)
             if self._stops_the_map(error):
                 raise
             if not self.node.options.skip_failed:
@@ -131,7 +134,7 @@ class _ItemScope(NestedScope):
             return not (isinstance(event, ExecutorEvent) and event.executor_id == collect_id)
 
         super().__init__(node.item_plan, outer, path, root, lets_out, outer.note_usage, None)
-        self.deps, self.metadata = outer.deps, outer.metadata
+        self.deps, self.metadata, self.middleware = outer.deps, outer.metadata, call.node.middleware
         self.connections, self.reader = outer.connections, outer.reader
         self.is_saved = False  # an unfinished item starts again, and is never restored
         self._body_id = node.id

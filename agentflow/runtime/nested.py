@@ -15,6 +15,7 @@ from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
+from agentflow.models.events import ModelCallEvent
 from agentflow.runtime import pauses
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.state import Request, RunState
@@ -31,6 +32,9 @@ _FROM_A_NODE = (
     events.ContextTrimmedEvent,
     events.ToolCallEvent,
     events.ToolResultEvent,
+    events.ReasoningUpdateEvent,
+    events.GuardrailEvent,
+    ModelCallEvent,
 )
 # The outer run has its own steps, and reports requests and failures itself.
 _OF_THE_RUN = (

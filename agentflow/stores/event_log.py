@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from time import time
 from typing import Any
 
@@ -13,7 +13,7 @@ import anyio
 from agentflow.codec.event_json import event_fields
 from agentflow.errors import StoreError, describe_error
 from agentflow.events import (
-    AgentResponseUpdateEvent,
+    TOKEN_EVENTS,
     ExecutorCompletedEvent,
     ExecutorInvokedEvent,
     WorkflowEvent,
@@ -21,6 +21,7 @@ from agentflow.events import (
 )
 from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.texts import as_text
+from agentflow.models.events import ModelCallEvent
 from agentflow.status import RunStatus
 from agentflow.stores.entries import FORMAT, damaged, dump_json
 from agentflow.stores.log import Backend, Log
@@ -76,7 +77,7 @@ class EventLog:
         self._store = store
         self._run_id = run_id
         self._waiting: list[Json] = []
-        self._open_texts: dict[str, list[str]] = {}  # of updates that later ones can still join
+        self._open_texts: dict[object, list[str]] = {}  # of updates that later ones can still join
         self._has_news = Signal()
 
     async def open(self) -> None:
@@ -91,13 +92,17 @@ class EventLog:
         return self._number == 0
 
     def add(self, event: WorkflowEvent) -> None:
-        if type(event) is AgentResponseUpdateEvent:
-            update = event.update
-            if update.message_id not in self._open_texts:
+        if isinstance(event, TOKEN_EVENTS):
+            if (key := (type(event), event.update.message_id)) not in self._open_texts:
                 fields = event_fields(event)
-                fields["update"]["text"] = self._open_texts[update.message_id] = []
+                self._open_texts[key] = fields["update"]["text"] = []
                 self._append(fields)
-            self._open_texts[update.message_id].append(update.text)
+            self._open_texts[key].append(event.update.text)
+        elif isinstance(event, ModelCallEvent):  # whose request holds the whole conversation
+            about = {
+                name: getattr(event, name) for name in ("executor_id", "author_name", "seconds")
+            }
+            self.add_fields({"type": "ModelCallEvent", **about, "usage": asdict(event.reply.usage)})
         elif isinstance(event, ExecutorInvokedEvent | ExecutorCompletedEvent):
             # Whole, a conversation would be logged again at every step.
             preview = "" if event.data is None else as_text(event.data)[:_LONGEST_PREVIEW]
@@ -144,7 +149,7 @@ class EventLog:
 
     async def _write(self, events: list[Json]) -> None:
         for event in events:
-            if event["type"] == AgentResponseUpdateEvent.__name__:
+            if event["type"] in ("AgentResponseUpdateEvent", "ReasoningUpdateEvent"):
                 event["update"]["text"] = "".join(event["update"]["text"])
         batch = {"format": FORMAT, "first": self._next_id, "owed": self.is_owed, "events": events}
         batch |= {"relayed": self.relayed} if self.relayed else {}

@@ -18,7 +18,9 @@ from agentflow.messages.contents import (
 )
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
+from agentflow.messages.texts import jsonable
 from agentflow.models.model import ChatReply, ChatRequest, Write
+from agentflow.models.settings import given_in
 from agentflow.stores.entries import dump_json
 from agentflow.support.digests import digest
 from agentflow.support.secrets import without_keys
@@ -77,8 +79,7 @@ def _describe_request(request: ChatRequest) -> Json:
             for tool in request.tools
         ],
         "output_schema": request.output_schema,
-        "temperature": request.temperature,
-        "max_output_tokens": request.max_output_tokens,
+        **jsonable(given_in(request.settings)),
     }
     return _scrubbed(_without_blanks(described))
 

@@ -8,12 +8,12 @@ import anyio.lowlevel
 
 from agentflow.clients.client import ChatClient
 from agentflow.errors import ContractError
-from agentflow.messages.contents import Content, TextContent, ToolCall
+from agentflow.messages.contents import Content, ReasoningContent, TextContent, ToolCall
 from agentflow.messages.response import Usage
 from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.support.shapes import Shape, type_name
 
-Piece: TypeAlias = str | ToolCall | Exception
+Piece: TypeAlias = str | ToolCall | ReasoningContent | Exception
 Reply: TypeAlias = Piece | Sequence[Piece]
 _REPLY = Shape.of(Reply)
 
@@ -25,8 +25,8 @@ class UnexpectedCallError(ContractError, AssertionError):
 class ScriptedClient(ChatClient):
     """A client that gives `replies` in order, keeps its `requests`, and fails on one too many.
 
-    A reply is a string, a `ToolCall`, an exception to raise, or a list of these: its strings
-    stream as chunks. Usage counts a word of the request, or a piece of the reply, as a token.
+    A reply is a string, a `ToolCall`, `ReasoningContent`, an exception to raise, or a list of
+    these, streamed piece by piece. Usage counts a request's word, or a reply's piece, as a token.
     """
 
     def __init__(self, *replies: Reply) -> None:
@@ -52,8 +52,11 @@ class ScriptedClient(ChatClient):
                 raise piece
             if isinstance(piece, str):
                 await write(piece)
+            if isinstance(piece, ReasoningContent):
+                await self.write_reasoning(piece.text)
         text = "".join(piece for piece in pieces if isinstance(piece, str))
-        contents: list[Content] = [TextContent(text)] if text else []
+        contents: list[Content] = [piece for piece in pieces if isinstance(piece, ReasoningContent)]
+        contents += [TextContent(text)] if text else []
         contents += [piece for piece in pieces if isinstance(piece, ToolCall)]
         words = sum(len(message.text.split()) for message in request.messages)
         return ChatReply(contents, Usage(words, len(pieces)))

@@ -12,11 +12,13 @@ from agentflow.errors import (
 from agentflow.events import ToolCallEvent, ToolResultEvent
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.journal import JournalPath
+from agentflow.execution.middleware_chain import Chain
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import ToolCall, ToolResult, cancelled
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Refuse
+from agentflow.support.copies import copy_message
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
@@ -69,22 +71,43 @@ class ToolCalls:
 
     async def _result_of(self, call: ToolCall, path: JournalPath) -> ToolResult:
         """A model's mistake, a refusal or a tool's failure is a result too, for the model."""
-        context = self._context(call, path)
+        context, remark, is_approved = self._context(call, path), "", False
         try:
             tool, values = self._resolve(call)
             gate = Approval(tool, call, context, self._scope, path)
-            if not gate.was_asked:
-                if refused := self._earlier_refusal(call):
-                    return ToolResult(call.id, refused, is_error=True)
-                if not await gate.is_needed(values):
-                    return await self._execute(tool, values, context, call)
-            if isinstance(answer := await gate.ask(values), Refuse):
-                return ToolResult(call.id, refusal_text(answer, self._scope), is_error=True)
+            if not gate.was_asked and (refused := self._earlier_refusal(call)):
+                return ToolResult(call.id, refused, is_error=True)
+            if gate.was_asked or await gate.is_needed(values):
+                if isinstance(answer := await gate.ask(values), Refuse):
+                    return ToolResult(call.id, refusal_text(answer, self._scope), is_error=True)
+                call, values = replace(call, arguments=answer.arguments), answer.values
+                remark, is_approved = answer.remark, True
         except InvalidCallError as mistake:
             return _failure(call, str(mistake))
-        call = replace(call, arguments=answer.arguments)
-        result = await self._execute(tool, answer.values, context, call)
-        return replace(result, text=answer.remark + result.text)
+
+        async def innermost(passed: ToolCall) -> ToolResult:
+            if passed == call:
+                return await self._execute(tool, values, context, call)
+            return await self._execute_changed(passed, context, path, is_approved)
+
+        chain = Chain(self._scope.middleware, "wrap_tool_call", innermost, ToolResult, context)
+        result = await chain.call(copy_message(call))
+        return replace(result, call_id=call.id, text=remark + result.text)
+
+    async def _execute_changed(
+        self, call: ToolCall, context: ToolContext, path: JournalPath, was_approved: bool
+    ) -> ToolResult:
+        """A call as middleware has rewritten it."""
+        try:
+            if not was_approved:
+                tool, values = self._resolve(call)
+                if not await Approval(tool, call, context, self._scope, path).is_needed(values):
+                    return await self._execute(tool, values, context, call)
+        except InvalidCallError as mistake:
+            return _failure(call, str(mistake))
+        raise ContractError(
+            f"Middleware changed a call of {call.name!r}, which runs only as a person approved it."
+        )
 
     def _resolve(self, call: ToolCall) -> tuple[Tool, Json]:
         if call.name not in self._tools:

@@ -14,16 +14,20 @@ from agentflow.events import (
     AgentResponseDiscardedEvent,
     AgentResponseEvent,
     AgentResponseUpdateEvent,
+    ReasoningUpdateEvent,
     ToolCallEvent,
     ToolResultEvent,
     WorkflowEvent,
 )
 from agentflow.execution.journal import JournalPath
+from agentflow.execution.scopes import warn
 from agentflow.graph.plan import Plan
 from agentflow.messages.contents import Media, TextContent
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage, closing_messages, media_in
+from agentflow.messages.refusals import marks_in
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_text
+from agentflow.models.events import ModelCallEvent
 from agentflow.runtime.arrivals import address_input, input_from_messages
 from agentflow.runtime.checkpoints.packing import Packer
 from agentflow.runtime.checkpoints.unpacking import Unpacker
@@ -36,6 +40,7 @@ _AS_IT_GOES = (
     AgentResponseDiscardedEvent,
     ToolCallEvent,
     ToolResultEvent,
+    ReasoningUpdateEvent,
 )
 _CONTENTS = Shape.of(TextContent | Media | list[TextContent | Media])
 
@@ -53,7 +58,9 @@ class WorkflowAgent(AIAgent):
         self._plan = plan
 
     async def respond(self, turn: AgentTurn) -> None:
-        transcript = parts_of(turn).transcript
+        _, transcript, models, _ = parts_of(turn)
+        if models.settings is not None:
+            warn(f"The settings did nothing, as {self.name!r} is a workflow and has no model.")
         state, heard, unheard = self._restore(transcript)
         start, said = self._plan.start, view_for(self.name, unheard, transcript.reassign)
         envelope = address_input(start, input_from_messages(start, said), take_turn=True)
@@ -105,8 +112,10 @@ class WorkflowAgent(AIAgent):
             if isinstance(event, AgentResponseDiscardedEvent):
                 transcript.sink.tell_reader_to_discard(event.message_id)
             if isinstance(event, _AS_IT_GOES):
-                return transcript.sink.is_heard
-            return outer.emits_responses or not isinstance(event, AgentResponseEvent)
+                return outer.emits_updates
+            return outer.emits_responses or not isinstance(
+                event, AgentResponseEvent | ModelCallEvent
+            )
 
         node, is_own_node = outer.node, transcript.on_progress is not None
         prefix = self.name if node is None else node.id if is_own_node else f"{node.id}/{self.name}"
@@ -119,7 +128,7 @@ class WorkflowAgent(AIAgent):
             outer.count,
             transcript.on_progress,
         )
-        scope.deps, scope.metadata = outer.deps, outer.metadata
+        scope.deps, scope.metadata, scope.middleware = outer.deps, outer.metadata, outer.middleware
         scope.connections = outer.connections
         scope.reader = node.run.reader if node else transcript.sink.reader  # to wait for room in
         return scope
@@ -149,4 +158,7 @@ async def _say(message: ChatMessage, transcript: Transcript, is_streamed: bool) 
     # An inner agent's tokens reached the run when they were made, unless it was told to be quiet.
     if not is_streamed and (message.author_name is None or transcript.sink.reader is not None):
         await transcript.sink.write(message.text)
-    transcript.add("assistant", [*([TextContent(message.text)] if message.text else []), *media])
+    transcript.add(
+        "assistant",
+        [*([TextContent(message.text)] if message.text else []), *media, *marks_in(message)],
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Self, overload
 
+from agentflow.agents.middleware import Middleware, as_middleware
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.bindings import Binding, Bindings, Factory
 from agentflow.graph.edges import (
@@ -36,6 +37,7 @@ class WorkflowBuilder:
         self._groups: defaultdict[str, list[EdgeGroup]] = defaultdict(list)
         self._joins: list[Join] = []
         self._maps: dict[str, MapOptions] = {}  # by body
+        self._middleware: tuple[Middleware, ...] = ()
         self._final: set[str] = set()
         self._intermediate: set[str] = set()
 
@@ -135,6 +137,11 @@ class WorkflowBuilder:
         self._intermediate.update(map(self._bindings.id_of, nodes))
         return self
 
+    def with_middleware(self, *middleware: Middleware) -> Self:
+        """Wrap the calls of every agent in the workflow, at any depth, outside their own."""
+        self._middleware += as_middleware(middleware)
+        return self
+
     def build(self) -> Workflow:
         """Check the graph and freeze it. Raises `WorkflowBuildError`."""
         bindings = self._bindings.resolve()
@@ -147,7 +154,7 @@ class WorkflowBuilder:
             id: Node(id, bound.executor, bound.factory, self._groups[id], self._output_role(id))
             for id, bound in bindings.items()
         }
-        graph = Graph(self._name, nodes, nodes[self._start], tuple(self._joins))
+        graph = Graph(self._name, nodes, nodes[self._start], tuple(self._joins), self._middleware)
         validate(graph)
         for node in nodes.values():
             vars(node.executor)["_in_graph"] = True

@@ -3,16 +3,19 @@
 import json
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from itertools import takewhile
 
 import anyio
 
 from agentflow import ChatClient, ChatReply, ChatRequest, ModelError, TextContent, ToolCall, Usage
 from providers.local import engine
-from providers.local.prompt import NO_TOOL, answer_prompt, tool_prompt
+from providers.local.prompt import NO_TOOL, answer_prompt, forces_a_tool, tool_prompt
+from providers.unsupported import Unsupported
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _DEFAULT_MAX_TOKENS = 1024
+_LACKING_SETTINGS = ("seed", "reasoning_effort", "extra_body")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
@@ -23,6 +26,7 @@ class LocalChatClient(ChatClient):
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
         self.model = self._source = model
+        self._unsupported = Unsupported("The embedded model", _LACKING_SETTINGS)
 
     def __repr__(self) -> str:
         return f"LocalChatClient({self.model!r})"
@@ -37,18 +41,21 @@ class LocalChatClient(ChatClient):
         max_tokens = request.max_output_tokens or _DEFAULT_MAX_TOKENS
         prompt = answer_prompt(request, longest_text=max_tokens)  # in characters, so about a third
         model = await anyio.to_thread.run_sync(engine.load, self._source, abandon_on_cancel=True)
-        sampling = request.temperature or 0.0, max_tokens
+        settings = replace(request.settings, max_output_tokens=max_tokens)
+        lacking, is_forced = self._unsupported.warning_for(request), forces_a_tool(request)
         usage = Usage()
-        if request.tools:
-            choice = await model.generate(tool_prompt(request), *sampling)
+        if request.tools and settings.tool_choice != "none":
+            choice = await model.generate(tool_prompt(request), replace(settings, stop=None))
             usage = choice.usage
             call = _read_choice(choice)
-            if call is not None and not _was_just_made(call, request):
-                return ChatReply([call], usage)
-        answer = await model.generate(prompt, *sampling, write)
+            if call is not None and (is_forced or not _was_just_made(call, request)):
+                return ChatReply([call], usage, warning=lacking)
+        answer = await model.generate(prompt, settings, write)
         contents = [TextContent(answer.text)] if answer.text else []
         warning = _cut_text_warning(answer.text, max_tokens) if request.output_schema else ""
-        return ChatReply(contents, usage + answer.usage, answer.truncated, warning)
+        return ChatReply(
+            contents, usage + answer.usage, answer.truncated, f"{lacking} {warning}".strip()
+        )
 
 
 def _cut_text_warning(reply: str, longest: int) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import anyio
 
-from agentflow import ConfigurationError, ContextOverflowError, ModelError, Usage
+from agentflow import ConfigurationError, ContextOverflowError, ModelError, ModelSettings, Usage
 from providers.local.prompt import Prompt
 from providers.local.weights import model_folder
 
@@ -44,14 +44,13 @@ class LoadedModel:
     async def generate(
         self,
         prompt: Prompt,
-        temperature: float,
-        max_tokens: int,
+        settings: ModelSettings,
         write: Callable[[str], Awaitable[None]] | None = None,
     ) -> Generation:
         pieces: list[str] = []
         chunks = None
         try:
-            chunks = await _in_thread(self._submit, prompt, temperature, max_tokens)
+            chunks = await _in_thread(self._submit, prompt, settings)
             while (chunk := await _in_thread(next, chunks, None)) is not None:
                 choice = chunk.choices[0]
                 pieces.append(choice.delta.content or "")
@@ -60,28 +59,24 @@ class LoadedModel:
                 if choice.finish_reason in ("stop", "length"):
                     usage = Usage(chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
                     return Generation("".join(pieces), usage, choice.finish_reason == "length")
-        except ValueError as error:
-            if "sequence length is greater than" in str(error):
-                raise ContextOverflowError(
-                    "The request is longer than the embedded model's context. Shorten it, or "
-                    "choose a larger model."
-                ) from error
-            raise ModelError(f"The embedded model failed: {error}") from error
         finally:
             del chunks  # dropping the stream stops the model, and a traceback would keep it alive
         raise ModelError("The embedded model stopped before its reply was complete.")
 
-    def _submit(self, prompt: Prompt, temperature: float, max_tokens: int) -> Any:
+    def _submit(self, prompt: Prompt, settings: ModelSettings) -> Any:
         import mistralrs
 
+        stop = settings.stop
         request = mistralrs.ChatCompletionRequest(
             model="default",
             messages=[
                 {"role": role, "content": self._as_text(text)} for role, text in prompt.turns
             ],
             stream=True,
-            temperature=temperature,
-            max_tokens=max_tokens,
+            temperature=settings.temperature or 0.0,
+            max_tokens=settings.max_output_tokens,
+            top_p=settings.top_p,
+            stop_seqs=[stop] if isinstance(stop, str) else list(stop) if stop else None,
             grammar=prompt.grammar,
             grammar_type=None if prompt.grammar is None else "lark",
         )
@@ -120,4 +115,12 @@ def _control_tokens(folder: Path) -> re.Pattern[str]:
 
 
 async def _in_thread(function: Callable[..., Any], *arguments: object) -> Any:
-    return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+    try:
+        return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+    except ValueError as error:
+        if "sequence length is greater than" in str(error):
+            raise ContextOverflowError(
+                "The request is longer than the embedded model's context. Shorten it, or choose a "
+                "larger model."
+            ) from error
+        raise ModelError(f"The embedded model failed: {error}") from error

@@ -20,18 +20,23 @@ class Prompt:
     grammar: str | None = None  # in llguidance's Lark dialect
 
 
+def forces_a_tool(request: ChatRequest) -> bool:
+    return request.settings.tool_choice not in (None, "auto", "none")
+
+
 def tool_prompt(request: ChatRequest) -> Prompt:
-    """Asks for one call, or for `NO_TOOL`."""
+    """Asks for one call, or unless that is forced, for `NO_TOOL`."""
+    tools = [t for t in request.tools if t.name == request.settings.tool_choice] or request.tools
     menu = "\n".join(
         f"- {tool.name}({', '.join(tool.parameters['properties'])}): {tool.description}"
-        for tool in request.tools
+        for tool in tools
     )
     guidance = (
         f"You can use these tools:\n{menu}\n"
         'To use one, answer {"tool": NAME, "arguments": {...}}. '
         f"If none is needed, answer {NO_TOOL}."
     )
-    choices = [*map(_call_rule, request.tools), json.dumps(NO_TOOL)]
+    choices = [*map(_call_rule, tools), *([] if forces_a_tool(request) else [json.dumps(NO_TOOL)])]
     return Prompt(_turns(request, guidance, with_calls=True), f"start: {' | '.join(choices)}")
 
 

@@ -25,6 +25,7 @@ from providers.openai_api.connection import Connection
 from providers.openai_api.endpoint import Key
 from providers.openai_api.profiles import ServerProfile
 from providers.prices import priced
+from providers.unsupported import Unsupported
 
 if TYPE_CHECKING:  # the SDK takes most of a second to import, so that waits for the first call
     from openai import AsyncOpenAI, AsyncStream
@@ -34,10 +35,15 @@ Write = Callable[[str], Awaitable[None]]
 _SUSPICIOUS_SHARE, _SHORTEST_CHECKED = 0.4, 1000
 
 
+class _CallersError(Exception):
+    """What `write` raised, on its way past the handlers of the server's failures."""
+
+
 class Assembler(Protocol):
     @property
     def is_complete(self) -> bool: ...
     def add(self, chunk: Any, /) -> str: ...
+    def take_reasoning(self) -> str: ...
     def finish(self) -> ChatReply: ...
 
 
@@ -49,11 +55,13 @@ class ClientOptions(TypedDict, total=False):
     timeout: float | None
     retry: Retry | None
     max_concurrency: int | None
+    requests_per_minute: float | None
     extra_body: Mapping[str, Any] | None
 
 
 class OpenAIClient(ChatClient):
     _path: str
+    _lacking_settings: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -66,15 +74,20 @@ class OpenAIClient(ChatClient):
         timeout: float | None = None,
         retry: Retry | None = ChatClient.retry,
         max_concurrency: int | None = None,
+        requests_per_minute: float | None = None,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         if max_concurrency is not None and max_concurrency < 1:
             raise ConfigurationError("max_concurrency must be 1 or more, or None.")
+        if requests_per_minute is not None and not requests_per_minute > 0:
+            raise ConfigurationError("requests_per_minute must be above 0, or None.")
         self._connection = Connection(base_url, api_key, client, profile, timeout)
         self._endpoint = self._connection.endpoint
         self.profile = self._endpoint.profile
         self.model, self.provider, self.retry = model, self.profile.name, retry
-        self.max_concurrency = max_concurrency
+        self.max_concurrency, self.requests_per_minute = max_concurrency, requests_per_minute
+        lacking = (*self._lacking_settings, *self.profile.unsupported_settings)
+        self._unsupported = Unsupported(f"{self._endpoint}{self._path}", lacking)
         self._extra_body = dict(extra_body or {})
         if model is None and self.profile.price_list:
             raise ConfigurationError(
@@ -89,11 +102,16 @@ class OpenAIClient(ChatClient):
     def _prepare(self, request: ChatRequest) -> tuple[dict[str, Any], Assembler]: ...
 
     async def complete(self, request: ChatRequest, write: Write) -> ChatReply:
-        reply = await self._connection.call(
-            lambda sdk: self._stream(sdk, request, write), lambda: self.model
-        )
+        try:
+            reply = await self._connection.call(
+                lambda sdk: self._stream(sdk, request, write), lambda: self.model
+            )
+        except _CallersError as wrapped:
+            error = wrapped.__cause__ or wrapped
+            raise error from error.__cause__
         usage = priced(reply.usage, self.model, self.profile.price_list)
-        return replace(reply, usage=usage, warning=self._check_prompt_size(request, reply))
+        warnings = self._unsupported.warning_for(request), self._check_prompt_size(request, reply)
+        return replace(reply, usage=usage, warning=" ".join(filter(None, warnings)))
 
     async def tokenizer(self) -> Callable[[str], int]:
         return await tokenizer_for(self.model or "") or await super().tokenizer()
@@ -105,8 +123,9 @@ class OpenAIClient(ChatClient):
         import openai
 
         self.model = self.model or await self._only_model(sdk)
-        body, reply = self._prepare(request)
+        body, reply = self._prepare(self._unsupported.left_out_of(request))
         body = {"model": self.model, "stream": True, **body, **self._extra_body}
+        body |= request.settings.extra_body or {}
         # Plain dicts cost half of the SDK's chunk objects, and keep vendors' own fields.
         stream = await sdk.post(
             self._path,
@@ -133,7 +152,13 @@ class OpenAIClient(ChatClient):
         try:
             async for chunk in stream:
                 is_a_stream = True
-                await write(reply.add(chunk))
+                text, thought = reply.add(chunk), reply.take_reasoning()
+                try:
+                    if thought:
+                        await self.write_reasoning(thought)
+                    await write(text)
+                except Exception as error:
+                    raise _CallersError from error
         except (openai.APIConnectionError, ValueError):  # cut off, perhaps inside a character
             is_a_stream = True
         if reply.is_complete:

@@ -36,6 +36,7 @@ class ChatAssembler:
         self._reasoning_field = ""
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._new_reasoning = ""
         self._refusal: list[str] = []
         self._calls: list[_PartialCall] = []
         self._call_at: dict[int | None, _PartialCall] = {}
@@ -80,7 +81,7 @@ class ChatAssembler:
         for name in _REASONING_FIELDS:
             if reasoning := delta.get(name):
                 self._reasoning.append(reasoning)
-                self._reasoning_field = name
+                self._reasoning_field, self._new_reasoning = name, reasoning
                 break
         if refusal := delta.get("refusal"):
             self._refusal.append(refusal)
@@ -89,6 +90,11 @@ class ChatAssembler:
             raise TypeError("content is not a string")
         self._text.append(text)
         return text
+
+    def take_reasoning(self) -> str:
+        """That of the last chunk."""
+        reasoning, self._new_reasoning = self._new_reasoning, ""
+        return reasoning
 
     def _add_to_call(self, piece: dict[str, Any]) -> None:
         index, call_id = piece.get("index"), piece.get("id") or ""

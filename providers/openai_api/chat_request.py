@@ -14,6 +14,7 @@ from agentflow import (
 from providers.openai_api.parts import data_url, own_data
 from providers.openai_api.profiles import ServerProfile
 from providers.openai_api.repairs import repaired
+from providers.openai_api.settings import chat_settings
 from providers.openai_api.tool_calls import valid_name, written_arguments
 
 Json = dict[str, Any]
@@ -26,7 +27,7 @@ def chat_body(request: ChatRequest, profile: ServerProfile, origin: str) -> Json
         "stream_options": {"include_usage": True},
         "tools": [_tool(tool) for tool in request.tools] or None,
         "response_format": response_format,
-        "temperature": request.temperature,
+        **chat_settings(request),
         profile.max_tokens_field: request.max_output_tokens,
     }
 

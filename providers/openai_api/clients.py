@@ -37,6 +37,7 @@ class OpenAIResponsesClient(OpenAIClient):
     """
 
     _path = "/responses"
+    _lacking_settings = ("seed", "stop")
 
     def __init__(
         self,
@@ -59,4 +60,4 @@ class OpenAIResponsesClient(OpenAIClient):
         origin = f"responses {self._endpoint} {self.model}"  # no other model can read its reasoning
         cut_off_at = None if self.profile.reports_cut_off else request.max_output_tokens
         body = responses_body(request, self.profile, origin, self._hosted)
-        return body, ResponsesAssembler(origin, cut_off_at)
+        return body, ResponsesAssembler(origin, cut_off_at, request.output_schema is not None)

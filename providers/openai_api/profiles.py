@@ -14,8 +14,8 @@ class ServerProfile:
 
     `price_list` is a provider's id in genai-prices. `typed_output` is how a schema is sent; beside
     tools it goes in the prompt, unless `schema_beside_tools`. The `foreign_` fields are added to an
-    assistant's message, or a call, that this server didn't write. The last three are for the
-    Responses API.
+    assistant's message, or a call, that this server didn't write. The next three are for the
+    Responses API. Without `names_tool_choice`, a forced tool is offered alone and required.
     """
 
     name: str = "generic"
@@ -30,6 +30,8 @@ class ServerProfile:
     schema_as_response_format: bool = False
     encrypts_reasoning: bool = False
     reports_cut_off: bool = False
+    names_tool_choice: bool = False
+    unsupported_settings: tuple[str, ...] = ()
 
 
 _AS_OPENAI: dict[str, Any] = {
@@ -38,6 +40,7 @@ _AS_OPENAI: dict[str, Any] = {
     "needs_alternating_roles": False,
     "encrypts_reasoning": True,
     "reports_cut_off": True,
+    "names_tool_choice": True,
 }
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -63,7 +66,7 @@ PROFILES = {
             foreign_call_fields={"extra_content": _UNSIGNED},
         ),
         ServerProfile(name="vllm"),
-        ServerProfile(name="ollama"),
+        ServerProfile(name="ollama", unsupported_settings=("parallel_tool_calls",)),
         ServerProfile(name="llama.cpp", schema_as_response_format=True),
     )
 }

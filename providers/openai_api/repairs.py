@@ -7,6 +7,7 @@ from typing import Any
 
 from agentflow import ChatMessage, ChatRequest, TextContent
 from providers.openai_api.profiles import ServerProfile
+from providers.openai_api.settings import with_choice_narrowed
 from providers.openai_api.strict_schema import strict_form
 from providers.openai_api.tool_calls import valid_name
 
@@ -17,6 +18,7 @@ _SCHEMA_RULE = "Give your final answer as nothing but JSON that fits this schema
 
 def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest, Json | None]:
     """With its `response_format`, if the server can be given one."""
+    request = with_choice_narrowed(request, profile)
     messages, response_format = list(request.messages), None
     if (schema := request.output_schema) is not None:
         way = profile.typed_output if profile.schema_beside_tools or not request.tools else "prompt"

@@ -21,23 +21,32 @@ Json = dict[str, Any]
 class ResponsesAssembler:
     """A reply being built from events. At `cut_off_at` tokens it counts as cut off."""
 
-    def __init__(self, origin: str, cut_off_at: int | None) -> None:
+    def __init__(self, origin: str, cut_off_at: int | None, is_typed: bool) -> None:
+        self._is_typed = is_typed  # if so, remarks before the answer are no part of it
         self.is_complete = False
         self._origin = origin
         self._cut_off_at = cut_off_at
         self._text: list[str] = []
+        self._new_reasoning = ""
+        self._is_commentary = False
         self._items: list[Json] = []
         self._response: Json = {}
 
     def add(self, event: Json) -> str:
         """Returns the text that the event adds."""
         match event["type"]:
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self._new_reasoning = "" + event["delta"]
+            case "response.output_text.delta" if self._is_commentary:
+                self._new_reasoning = "" + event["delta"]
             case "response.output_text.delta":
                 self._text.append("" + event["delta"])  # which refuses anything but text
                 return self._text[-1]
-            case "response.output_item.added" if event["item"]["type"] == "message" and self._text:
-                self._text.append("\n\n")
-                return "\n\n"
+            case "response.output_item.added" if event["item"]["type"] == "message":
+                self._is_commentary = self._is_aside(event["item"])
+                if self._text and not self._is_commentary:
+                    self._text.append("\n\n")
+                    return "\n\n"
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete":
@@ -48,9 +57,18 @@ class ResponsesAssembler:
                 raise StreamError(event)
         return ""
 
+    def take_reasoning(self) -> str:
+        """That of the last event."""
+        reasoning, self._new_reasoning = self._new_reasoning, ""
+        return reasoning
+
+    def _is_aside(self, item: Json) -> bool:
+        return self._is_typed and item.get("phase") == "commentary"
+
     def finish(self) -> ChatReply:
         items: list[Json] = self._items or self._response.get("output") or []
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        answers = [item for item in items if item["type"] == "message" and not self._is_aside(item)]
+        parts = [part for item in answers for part in item["content"]]
         text = "".join(self._text) or "".join(part.get("text", "") for part in parts)
         reason = (self._response.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter":
@@ -60,7 +78,7 @@ class ResponsesAssembler:
         thoughts = [
             part["text"]
             for item in items
-            if item["type"] == "reasoning"
+            if item["type"] == "reasoning" or self._is_aside(item)
             for part in _thoughts(item)
         ]
         contents: list[Content] = [ReasoningContent("\n\n".join(thoughts))] if thoughts else []

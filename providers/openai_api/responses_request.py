@@ -15,6 +15,7 @@ from agentflow import (
 from providers.openai_api.parts import data_url, own_data
 from providers.openai_api.profiles import ServerProfile
 from providers.openai_api.repairs import repaired
+from providers.openai_api.settings import responses_settings
 from providers.openai_api.tool_calls import valid_name, written_arguments
 
 Json = dict[str, Any]
@@ -39,7 +40,7 @@ def responses_body(
         "store": False,
         "include": ["reasoning.encrypted_content"] if profile.encrypts_reasoning else None,
         "tools": [*functions, *hosted_tools] or None,
-        "temperature": request.temperature,
+        **responses_settings(request),
         "max_output_tokens": request.max_output_tokens,
     }
     if profile.schema_as_response_format:

@@ -33,7 +33,9 @@ def test_piped_lines_are_turns_and_answers(agentflow):
     assert done.stdout.split("\n\n") == [
         "you:\nRefund me",
         "[front_desk hands over to billing]",
+        "[refund is approved]",
         '[billing calls refund with {"order": 1001, "amount": 5}]',
+        "[refund gave: Refunded 5.00 for order 1001.]",
         "billing:\nRefunded 5.00 for order 1001.",
         "you:\nThanks",
         "billing:\nThat makes 6 messages.\n",

@@ -15,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentflow import ChatMessage, FileContent, SerializationError, ToolCall
+from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
-from agentflow.codec.names import BUILT_IN, TypeNames
+from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import ValuePool
 from agentflow.stores.entries import dump_json
 

@@ -107,8 +107,9 @@ async def test_arguments_for_a_tool_that_is_made_later_are_checked_then(store):
         agent = Scripted(ToolCall("late", {"amount": 1})).as_agent(tools=[late])
         return (await agent.run(text)).text
 
-    run = await chain(serve).run("Hi", store=store)
+    await chain(serve).run("Hi", store=store, run_id="r")
     gc.collect()
+    run = await chain(serve).get_run("r", store=store)
     await answered(run, Approve({"amount": "some"}))
     assert "asks again, because: invalid arguments" in warnings_in(run.events)[0]
     assert run.pending_requests

@@ -3,8 +3,8 @@
 from typing import Any
 from urllib.parse import unquote
 
+from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
-from agentflow.codec.names import BUILT_IN
 from agentflow.errors import describe_error
 from agentflow.runtime.state import request_id
 from agentflow.status import Checkpoint

@@ -10,7 +10,7 @@ import anyio.lowlevel
 
 from agentflow.codec.value_pool import Json
 from agentflow.errors import RunError, StoreError
-from agentflow.events import AgentResponseUpdateEvent, WorkflowEvent
+from agentflow.events import TOKEN_EVENTS, TokenEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
 from agentflow.messages.response import Usage
@@ -101,7 +101,7 @@ class Attempt:
         self._packer = JsonPacker(plan.names, self.pool)
         self._codec = EventCodec(plan, self.pool)
         self._batch = _Batch()
-        self._updates: list[AgentResponseUpdateEvent] = []  # of one message, to be joined
+        self._updates: list[TokenEvent] = []  # of one message, to be joined
         self._has_events = Signal()
         self._turn = anyio.Lock(fast_acquire=True)
         self._failure: StoreError | None = None
@@ -129,8 +129,9 @@ class Attempt:
         await self._log.write(build)
 
     def add_event(self, event: WorkflowEvent) -> None:
-        if type(event) is AgentResponseUpdateEvent:
-            if self._updates and self._updates[0].update.message_id != event.update.message_id:
+        if isinstance(event, TOKEN_EVENTS):
+            first = self._updates[0] if self._updates else event
+            if (type(first), first.update.message_id) != (type(event), event.update.message_id):
                 self._join_updates()
             self._updates.append(event)
         else:
@@ -209,8 +210,7 @@ class Attempt:
 
     def _join_updates(self) -> None:
         if updates := self._updates:
-            update = replace(updates[0].update, text="".join(e.update.text for e in updates))
-            self._batch.events.append(self._codec.pack(replace(updates[0], update=update)))
+            self._batch.events.append(self._codec.pack_joined(updates))
             self._updates = []
 
     async def _write(self, batch: _Batch) -> None:

@@ -4,17 +4,21 @@ from functools import partial
 
 import anyio
 
+from agentflow.codec.value_pool import Json
 from agentflow.errors import EngineError, RunError, StoreError
 from agentflow.events import (
+    AgentResponseUpdateEvent,
     SubworkflowWarningEvent,
+    SuperStepCompletedEvent,
     WorkflowErrorEvent,
     WorkflowEvent,
     WorkflowWarningEvent,
 )
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
+from agentflow.messages.response import TypedText
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
-from agentflow.runtime.checkpoints.events import EventCodec
+from agentflow.runtime.checkpoints.events import WRAPPED, EventCodec
 from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.instances import Instances
@@ -52,6 +56,7 @@ class RemoteEngine(Engine):
         self._remote: RemoteRun | None = None
         self._unsent: list[Change] = []
         self._has_unsent = Signal()
+        self._typed_texts: dict[str, TypedText] = {}  # by message, in this step
         self._failure: RunError | None = None
 
     def take_up(self, history: History | None) -> None:
@@ -182,13 +187,20 @@ class RemoteEngine(Engine):
         codec = EventCodec(self.plan, self.checkpointer.writer.pool)
         for node in nodes:
             if (event := codec.for_caller(node, self.state)) is not None:
-                self._relay(event, ENDS_RUN in node)
+                self._relay(event, node)
         if self.checkpointer.event_log is not None:
             self.checkpointer.event_log.relayed = remote.relayed
 
-    def _relay(self, event: WorkflowEvent, ends_run: bool) -> None:
+    def _relay(self, event: WorkflowEvent, node: Json) -> None:
+        if isinstance(event, AgentResponseUpdateEvent) and WRAPPED in node:
+            id = event.update.message_id
+            self._typed_texts.setdefault(id, TypedText(node[WRAPPED])).add(event.update)
+        elif isinstance(event, SuperStepCompletedEvent):
+            self._typed_texts = {}
         match event:
-            case WorkflowErrorEvent(error) if ends_run:  # `drive` announces it, with the run
+            case WorkflowErrorEvent(error) if (
+                ENDS_RUN in node
+            ):  # `drive` announces it, with the run
                 self._failure = error
             case SubworkflowWarningEvent(message, path):
                 self.scope.warn(message, path)

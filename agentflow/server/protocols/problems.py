@@ -20,6 +20,7 @@ _KINDS: list[tuple[type[BaseException], int, str]] = [
     (errors.InvalidInputError, 400, "invalid_input"),
     (errors.ContextOverflowError, 400, "context_length_exceeded"),
     (errors.ContentFilterError, 400, "content_filter"),
+    (errors.GuardrailError, 400, "guardrail"),
     (errors.RunNotFoundError, 404, "not_found"),
     (errors.RunStateError, 409, "conflict"),
     (errors.LimitExceededError, 422, "limit_exceeded"),

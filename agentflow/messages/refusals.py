@@ -1,0 +1,34 @@
+"""The mark on a guardrail's reply, by which refused input stays out of every later request.
+
+It travels with the conversation, so it holds for every agent, in sessions and in stores. It names
+messages by what they say, since a replay gives them new ids.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from agentflow.messages.contents import ProviderContent
+from agentflow.messages.message import GUARDRAIL, ChatMessage
+from agentflow.support.digests import digest
+
+
+def refusal_mark(stage: str | None, refused: Iterable[ChatMessage] = ()) -> ProviderContent:
+    """The last of a message's contents. With no `stage`, the message is the model's own."""
+    return ProviderContent(GUARDRAIL, {"stage": stage, "hides": list(map(digest, refused))})
+
+
+def marks_in(message: ChatMessage) -> list[ProviderContent]:
+    parts = message.contents
+    return [part for part in parts if type(part) is ProviderContent and part.origin == GUARDRAIL]
+
+
+def without_refused(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
+    """Nor the replies that refused them."""
+    if not any(m.contents and type(m.contents[-1]) is ProviderContent for m in messages):
+        return messages
+    kept, hidden = [], set[str]()
+    for message in reversed(messages):
+        hidden.update(each for mark in marks_in(message) for each in mark.data["hides"])
+        is_hidden = hidden and message.role == "user" and digest(message) in hidden
+        if not is_hidden and message.refused != "input":
+            kept.append(message)
+    return kept[::-1]

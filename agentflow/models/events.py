@@ -1,0 +1,17 @@
+"""The event of a model call, which can't stand with the others as it holds a request."""
+
+from dataclasses import dataclass
+
+from agentflow.events import WorkflowEvent
+from agentflow.models.model import ChatReply, ChatRequest
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCallEvent(WorkflowEvent):
+    """A model was sent `request`, as middleware left it, and took `seconds` for `reply`."""
+
+    executor_id: str
+    author_name: str
+    request: ChatRequest
+    reply: ChatReply
+    seconds: float
