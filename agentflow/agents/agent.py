@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar, overload
 
@@ -34,7 +34,6 @@ from agentflow.models.settings import ModelSettings
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import type_name
-from agentflow.support.tasks import background_tasks
 from agentflow.tools.tool import NeedsApproval, Tool, ToolLike, as_tools, tool
 
 T = TypeVar("T")
@@ -142,13 +141,11 @@ class AIAgent(ABC, Generic[Value]):
         settings: ModelSettings | None = None,
     ) -> AsyncIterator[AgentStream[Value]]:
         """Like `run`, but iterate the text as it comes. Leaving the block stops the model."""
-        async with background_tasks() as tasks:
-            yield AgentStream(
-                lambda reader: self._converse(
-                    input, session, output_type, reader=reader, deps=deps, settings=settings
-                ),
-                tasks,
-            )
+        converse = partial(
+            self._converse, input, session, output_type, deps=deps, settings=settings
+        )
+        async with aclosing(AgentStream[Value](lambda reader: converse(reader=reader))) as stream:
+            yield stream
 
     def bind_as_executor(
         self,

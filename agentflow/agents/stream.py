@@ -3,11 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self
 
-from anyio.abc import TaskGroup
-
 from agentflow.errors import RunStateError
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Value
 from agentflow.support.channel import Channel
+from agentflow.support.detached import DetachedTask, is_cancellation
 
 Converse = Callable[[Channel[AgentResponseUpdate]], Awaitable[AgentResponse]]
 
@@ -15,11 +14,12 @@ Converse = Callable[[Channel[AgentResponseUpdate]], Awaitable[AgentResponse]]
 class AgentStream(Generic[Value]):
     """An iterator of a turn's updates. After the last, `response` holds the whole turn."""
 
-    def __init__(self, converse: Converse, tasks: TaskGroup) -> None:
-        self._converse: Converse | None = converse
-        self._tasks = tasks
+    def __init__(self, converse: Converse) -> None:
+        self._converse = converse
+        self._task: DetachedTask | None = None
+        self._is_closed = False
         self._channel: Channel[AgentResponseUpdate] = Channel()
-        self._outcome: AgentResponse | Exception | None = None
+        self._outcome: AgentResponse | BaseException | None = None
 
     @property
     def response(self) -> AgentResponse[Value]:
@@ -32,21 +32,26 @@ class AgentStream(Generic[Value]):
 
     async def __anext__(self) -> AgentResponseUpdate:
         while not self._channel.items:
-            if isinstance(self._outcome, Exception):
+            if isinstance(self._outcome, BaseException):
                 raise self._outcome
             if self._outcome is not None:
                 raise StopAsyncIteration
-            if self._tasks.cancel_scope.cancel_called:
+            if self._is_closed:
                 raise RunStateError("The stream is closed. Read it inside its `async with` block.")
-            if self._converse is not None:
-                self._tasks.start_soon(self._produce, self._converse)
-                self._converse = None
+            self._task = self._task or DetachedTask(self._produce)
             await self._channel.wait_for_news()
         return self._channel.items.popleft()
 
-    async def _produce(self, converse: Converse) -> None:
+    async def aclose(self) -> None:
+        self._is_closed = True
+        if self._task is not None:
+            await self._task.stop()
+
+    async def _produce(self) -> None:
         try:
-            self._outcome = await converse(self._channel)
-        except Exception as error:
+            self._outcome = await self._converse(self._channel)
+        except BaseException as error:  # for the reader to raise
+            if is_cancellation(error):
+                raise
             self._outcome = error
         self._channel.wake_reader()

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import TaskGroup
 
-from agentflow.errors import AgentflowError, InvalidInputError, RunStateError
+from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.events import WorkflowEvent
 from agentflow.limits import Limits
 from agentflow.messages.requests import ExternalRequest
@@ -21,7 +21,8 @@ from agentflow.runtime import scheduler
 from agentflow.runtime.control import Arrival, Control
 from agentflow.status import AT_REST, Checkpoint, RunStatus
 from agentflow.support.channel import CAPACITY, Channel, Signal
-from agentflow.support.tasks import DONE, WhenAwaited, ungroup
+from agentflow.support.detached import DetachedTask, is_cancellation
+from agentflow.support.tasks import DONE, WhenAwaited
 
 
 class Run:
@@ -134,17 +135,15 @@ class Run:
                 control.start_segment(deque(maxlen=CAPACITY), limits)
                 control.accept(arrival)
                 control.announce_open_requests()
-                async with anyio.create_task_group() as tasks:
-                    stream = StreamingRun(control, channel, tasks, lockstep)
+                stream = StreamingRun(control, channel, lockstep)
+                try:
                     yield stream
-                    stream._stop_driving()
+                finally:
+                    await stream._stop_driving()
                 if self._engine.state.has_work and self.status in AT_REST:
                     scope.warn(
                         "The stream was left with a message or answer unread. resume() runs it."
                     )
-            except BaseExceptionGroup as group:
-                error = ungroup(group)
-                raise error from error.__cause__
             finally:
                 scope.reader = None
             stream._raise_failure()
@@ -163,17 +162,20 @@ class StreamingRun(Run):
     """A run inside `async with`. Iterate it for events; it starts at the first read."""
 
     def __init__(
-        self, control: Control, channel: Channel[WorkflowEvent], tasks: TaskGroup, lockstep: bool
+        self,
+        control: Control,
+        channel: Channel[WorkflowEvent],
+        lockstep: bool,
     ) -> None:
         super().__init__(control)
         self._channel = channel
-        self._tasks = tasks
+        self._task: DetachedTask | None = None
         self._lockstep = lockstep
         self._driving: anyio.CancelScope | None = None
         self._stopped = Signal()
         self._may_drive = self._has_something_to_settle
         self._is_cancelled = self._is_rewinding = False
-        self._failure: AgentflowError | None = None
+        self._failure: BaseException | None = None
         self._sent_while_stopping: list[Arrival] = []
 
     def __aiter__(self) -> Self:
@@ -187,7 +189,7 @@ class StreamingRun(Run):
                 if not (self._may_drive and self._is_open):
                     raise StopAsyncIteration
                 self._driving, self._is_cancelled = anyio.CancelScope(), False
-                self._tasks.start_soon(self._drive, self._driving)
+                self._task = DetachedTask(partial(self._drive, self._driving))
             await channel.wait_for_news()
         return channel.items.popleft()
 
@@ -250,10 +252,10 @@ class StreamingRun(Run):
     def _has_something_to_settle(self) -> bool:
         return self._engine.state.has_work or self.status not in (*AT_REST, RunStatus.NOT_STARTED)
 
-    def _stop_driving(self) -> None:
+    async def _stop_driving(self) -> None:
         self._may_drive = False
-        if self._driving is not None:
-            self._tasks.cancel_scope.cancel()
+        if self._task is not None:
+            await self._task.stop()
 
     def _refuse_if_closed(self) -> None:
         if not self._is_open:
@@ -277,7 +279,9 @@ class StreamingRun(Run):
             with cancel_scope:
                 engine.instances.acquire()
                 await engine.drive(self, self._before_step)
-        except AgentflowError as error:
+        except BaseException as error:  # for the reader to raise
+            if is_cancellation(error):
+                raise
             self._failure = error
         finally:
             if self._is_cancelled:

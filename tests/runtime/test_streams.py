@@ -15,6 +15,7 @@ from agentflow import (
     WorkflowOutputEvent,
     executor,
 )
+from agentflow.stores import MemoryStore
 from tests.kit import Answering, chain, gather, relay
 
 
@@ -157,3 +158,42 @@ async def test_leaving_with_a_message_unread_warns(caplog):
         await run.send_message("y")
     assert "unread" in caplog.text
     assert (await run.resume()).outputs == ["x a", "y a"]
+
+
+@pytest.mark.parametrize("source", ["workflow", "agent"])
+@pytest.mark.parametrize("way", ["break", "close", "task for each read"])
+async def test_a_stream_in_a_users_generator_is_safe_however_that_is_driven(source, way):
+    stopped = anyio.Event()
+
+    async def endless(request, write):
+        try:
+            await write("word")
+            await anyio.sleep_forever()
+        finally:
+            stopped.set()
+
+    async def tokens():
+        agent, store = Answering(endless).as_agent(), MemoryStore(keep_events=True)
+        opened = agent.stream("Hi") if source == "agent" else chain(agent).stream("Hi", store=store)
+        async with opened as stream:
+            async for each in stream:
+                if source == "agent" or isinstance(each, AgentResponseUpdateEvent):
+                    yield each
+
+    if way == "break":
+        async for _ in tokens():
+            break
+    else:
+        generator = tokens()
+        for step in (generator.__anext__, generator.aclose):
+            if way == "close":
+                await step()
+                continue
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(awaiting, step)
+    await stopped.wait()
+    await anyio.sleep(0.01)  # which would raise, had this task been cancelled
+
+
+async def awaiting(step):
+    await step()

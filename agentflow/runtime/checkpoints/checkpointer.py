@@ -27,8 +27,8 @@ from agentflow.stores.event_log import EventLog, read_batches
 from agentflow.stores.history import History
 from agentflow.stores.log import RunLog
 from agentflow.stores.writer import Writer
+from agentflow.support.detached import DetachedTask
 from agentflow.support.ids import new_id
-from agentflow.support.tasks import background_tasks
 from agentflow.support.writes import ABSENT
 
 _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
@@ -68,11 +68,11 @@ class Checkpointer:
             await self.event_log.open()
             if history is not None:
                 await self._bring_up_to_date(self.event_log, history)
+            flusher = DetachedTask(self.event_log.keep_flushing)
             try:
-                async with background_tasks() as tasks:
-                    tasks.start_soon(self.event_log.keep_flushing)
-                    yield
+                yield
             finally:
+                await flusher.stop()
                 if not self.has_failed:
                     await self.event_log.flush()
 
