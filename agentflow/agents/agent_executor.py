@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from agentflow.agents.output import output_format
 from agentflow.agents.responding import Agent, complete_turn
 from agentflow.agents.turn import AgentTurn, parts_of
+from agentflow.errors import ContentFilterError, GuardrailError, underlying
 from agentflow.execution.context import WorkflowContext
 from agentflow.execution.record_keys import IF_ABANDONED
 from agentflow.execution.scopes import warn
@@ -13,12 +14,14 @@ from agentflow.graph.chat_executor import ChatProtocolExecutor
 from agentflow.graph.handlers import handler
 from agentflow.graph.state_field import state_field
 from agentflow.messages.message import ChatMessage, each_once
+from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.turn import ResetTranscript, Turn
 from agentflow.support.shapes import NOTHING, Shape
 from agentflow.support.stored_names import stored_as
 from agentflow.tools.tool import Tool, ToolLike, as_tools
 
+_REFUSALS = (ContentFilterError, GuardrailError)
 _VIEWS = Shape.of(AgentResponse | list[ChatMessage] | str)
 
 
@@ -96,9 +99,11 @@ class AgentExecutor(ChatProtocolExecutor):
         try:
             response = await complete_turn(agent, turn)
         except BaseException as error:
-            # A message that the model refused is forgotten. A replay may not have got as far.
-            if not isinstance(error, Exception) and IF_ABANDONED not in root.journal.records:
+            is_new = IF_ABANDONED not in root.journal.records  # a replay may not have got as far
+            if is_new and not isinstance(error, Exception):
                 keep_if_abandoned(added)
+            elif is_new and root.outer is None and isinstance(underlying(error), _REFUSALS):
+                root.journal.put(IF_ABANDONED, call.fields | self._without(messages))
             raise
         if options.keep_transcript:
             self._transcript, self._memories = (
@@ -107,6 +112,13 @@ class AgentExecutor(ChatProtocolExecutor):
             )
         keep_if_abandoned(added)
         return Turn((incoming if options.forward else []) + response.messages, response)
+
+    def _without(self, refused: list[ChatMessage]) -> dict[str, Any]:
+        """A transcript that hides these, since a team would send them again at every turn."""
+        hidden = each_once(self._transcript + refused)[len(self._transcript) :]
+        mark = ChatMessage("assistant", refusal_mark(None, hidden), author_name=self._agent.name)
+        kept = [*self._transcript, *hidden, mark] if self._options.keep_transcript else []
+        return {"_transcript": kept, "_unsent": self._unsent}
 
     def _sent_types(self) -> Shape:
         value = NOTHING if self._output is None else Shape.of(self._agent.output_type)

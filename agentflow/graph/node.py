@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from agentflow.errors import WorkflowBuildError
@@ -81,6 +82,10 @@ class Node:
     @property
     def yields(self) -> Shape:
         return Shape.union([self.handlers.yields, *(hook.yields for hook in self._hooks)])
+
+    @cached_property
+    def can_output(self) -> bool:
+        return bool(self.yields.options or self.executor._returned_types().options)
 
     @property
     def gives_final_outputs(self) -> bool:

@@ -5,7 +5,7 @@ import copy
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.names import TypeNames
 from agentflow.errors import WorkflowBuildError
-from agentflow.graph.node import Graph, Node
+from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.referenced_types import referenced_types
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.graph.topology import Join, Topology
@@ -21,6 +21,7 @@ class Plan:
         self._names: TypeNames | None = None
         self.start = self._place(graph, None)
         self.exclusive_nodes = [node for node in self.nodes.values() if node.is_exclusive]
+        self.output_nodes = [n for n in self.nodes.values() if n.output_role is OutputRole.FINAL]
         self._refuse_sharing_across_workflows()
         order = {node_id: rank for rank, node_id in enumerate(self.nodes)}
         self.topology = Topology(self.start.id, order, self._predecessors(), tuple(self._joins))

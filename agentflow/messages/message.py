@@ -18,6 +18,7 @@ from agentflow.support.copies import immutable
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import Shape, type_name
+from agentflow.support.unicode import well_formed
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 GUARDRAIL = "agentflow.guardrail"  # the origin of the mark on a refusal
@@ -142,7 +143,9 @@ def _without_call_id(part: Content) -> Content:
 
 def _as_content(part: object) -> Content:
     if isinstance(part, str):
-        return TextContent(part)
+        return TextContent(well_formed(part))
+    if isinstance(part, TextContent | ToolResult) and isinstance(text := part.text, str):
+        return part if (sound := well_formed(text)) is text else replace(part, text=sound)
     if isinstance(part, Content):
         return part
     raise InvalidInputError(

@@ -1,7 +1,7 @@
 """The mark on a guardrail's reply, by which refused input stays out of every later request.
 
 It travels with the conversation, so it holds for every agent, in sessions and in stores. It names
-messages by what they say, since a replay gives them new ids.
+users' messages by what they say, since a replay gives them new ids.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,11 @@ from agentflow.support.digests import digest
 
 def refusal_mark(stage: str | None, refused: Iterable[ChatMessage] = ()) -> ProviderContent:
     """The last of a message's contents. With no `stage`, the message is the model's own."""
-    return ProviderContent(GUARDRAIL, {"stage": stage, "hides": list(map(digest, refused))})
+    return ProviderContent(GUARDRAIL, {"stage": stage, "hides": list(map(_key_of, refused))})
+
+
+def _key_of(message: ChatMessage) -> str:
+    return digest(message) if message.role == "user" else message.id
 
 
 def marks_in(message: ChatMessage) -> list[ProviderContent]:
@@ -28,7 +32,7 @@ def without_refused(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
     kept, hidden = [], set[str]()
     for message in reversed(messages):
         hidden.update(each for mark in marks_in(message) for each in mark.data["hides"])
-        is_hidden = hidden and message.role == "user" and digest(message) in hidden
+        is_hidden = hidden and _key_of(message) in hidden
         if not is_hidden and message.refused != "input":
             kept.append(message)
     return kept[::-1]

@@ -21,6 +21,13 @@ def text_of(output: object) -> str:
     return output if isinstance(output, str) else ""
 
 
+def is_a_reply(output: object) -> bool:
+    """Whether it ends in an agent's message, which stands for its turn even if it is empty."""
+    messages = output.messages if isinstance(output, AgentResponse) else output
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    return isinstance(last, ChatMessage) and last.role == "assistant"
+
+
 def as_text(output: object) -> str:
     if isinstance(output, Document) and has_own_str(output):
         return str(output)

@@ -105,6 +105,11 @@ def _report_undelivered(
             f"{node.id!r} sent {kind}, which none of its targets handles ({name_some(targets)}). "
             f"Add a handler for {kind}, or an edge to a node that has one."
         )
+    if routing.chose_none:
+        effects.warnings.append(
+            f"The selector after {node.id!r} chose no target, so {kind} was dropped. Give it one "
+            "to fall back on."
+        )
     if routing.turned_away:
         effects.warnings.append(
             f"{node.id!r} sent {kind} to {routing.turned_away!r}, which has no handler for it, so "

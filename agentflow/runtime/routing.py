@@ -16,11 +16,21 @@ from agentflow.support.copies import copy_message
 from agentflow.support.shapes import type_name
 from agentflow.support.writes import ABSENT
 
+_NOT_ASKED = range(0)
+
 
 class Routing:
     """One message's way through its sender's edges."""
 
-    __slots__ = ("_cue", "_message", "_messages", "_sender", "has_taker", "turned_away")
+    __slots__ = (
+        "_cue",
+        "_message",
+        "_messages",
+        "_sender",
+        "chose_none",
+        "has_taker",
+        "turned_away",
+    )
 
     def __init__(self, sender: Node, message: Any, cue: Cue) -> None:
         self._sender = sender
@@ -28,6 +38,7 @@ class Routing:
         self._cue = max(cue, cue_of(message)) if isinstance(message, TurnToken) else cue
         self._messages: list[ChatMessage] | None = None
         self.has_taker = False  # some target handles the type, whatever its condition says
+        self.chose_none = False  # a selector did
         self.turned_away: str | None = None  # a target that was chosen, but can't take the type
 
     async def follow(self, target_id: str | None) -> list[Envelope]:
@@ -105,7 +116,7 @@ class Routing:
         if not any(map(self._address, group.edges)):
             return ()
         edges = {edge.target: edge for edge in group.edges}
-        answer = await self._ask(selector, list(edges), otherwise=())
+        answer = await self._ask(selector, list(edges), otherwise=_NOT_ASKED)
         is_list = isinstance(answer, Iterable) and not isinstance(answer, str)
         chosen = list(answer) if is_list else answer
         if not is_list or not all(isinstance(id, str) and id in edges for id in chosen):
@@ -113,6 +124,7 @@ class Routing:
                 f"The selector after {self._sender.id!r} returned {chosen!r}. It must return a "
                 f"list of ids from {list(edges)}."
             )
+        self.chose_none = not chosen and answer is not _NOT_ASKED
         return [edges[target] for target in dict.fromkeys(chosen)]
 
 

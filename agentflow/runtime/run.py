@@ -16,7 +16,7 @@ from agentflow.events import WorkflowEvent
 from agentflow.limits import Limits
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import Usage
-from agentflow.messages.texts import text_of
+from agentflow.messages.texts import is_a_reply, text_of
 from agentflow.runtime import scheduler
 from agentflow.runtime.control import Arrival, Control
 from agentflow.status import AT_REST, Checkpoint, RunStatus
@@ -60,7 +60,8 @@ class Run:
     @property
     def text(self) -> str:
         """The text of the last output with any: a string, document, response or last message."""
-        return next(filter(None, map(text_of, reversed(self.outputs))), "")
+        textual = (out for out in reversed(self.outputs) if is_a_reply(out) or text_of(out))
+        return text_of(next(textual, ""))
 
     @property
     def usage(self) -> Usage:

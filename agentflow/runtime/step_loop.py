@@ -87,6 +87,7 @@ class StepLoop(ABC):
     def come_to_rest(self) -> RunStatus:
         if self.state.is_waiting:
             return RunStatus.PENDING_REQUESTS
+        self._warn_of_silent_output_nodes()
         self.report(scheduler.go_idle(self.plan.topology, self.state))
         if self.checkpointer:
             self.checkpointer.note_flow()
@@ -104,6 +105,22 @@ class StepLoop(ABC):
         self.scope.emit(
             events.SubworkflowErrorEvent(error, path) if path else events.WorkflowErrorEvent(error)
         )
+
+    def _warn_of_silent_output_nodes(self) -> None:
+        """One that can't output, or that has run while the run has no output at all."""
+        state = self.state
+        for node in self.plan.output_nodes:
+            is_silent = (
+                not (state.outputs or node.is_chat or node.boundary) and node.id in state.fields
+            )
+            if is_silent or not node.can_output:
+                warning = (
+                    f"{node.id!r} is named in with_output_from, but has given no output. Have it "
+                    "return a value or use ctx.yield_output, or name another node."
+                )
+                if warning not in state.warned:
+                    state.warned[warning] = None
+                    self.scope.warn(warning, node.path)
 
 
 def first_of(failures: list[RunError]) -> RunError:

@@ -8,6 +8,7 @@ import pydantic_core
 from agentflow.errors import AgentflowError
 from agentflow.messages.contents import FileContent, ImageContent, Media, TextContent
 from agentflow.messages.texts import has_own_str
+from agentflow.support.unicode import well_formed
 
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -46,8 +47,8 @@ def _as_text(value: object) -> str:
 
 
 def _decoded(value: Any) -> Any:
-    if isinstance(value, TextContent):
-        return value.text
+    if isinstance(value, TextContent | str):
+        return well_formed(value if isinstance(value, str) else value.text)
     if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
         value = png
     if not isinstance(value, bytes | bytearray | memoryview):
