@@ -9,7 +9,8 @@ from orchestrations.group_chat import (
     GroupChatManager,
     RoundRobinGroupChatManager,
 )
-from orchestrations.handoff import HandoffBuilder, HandoffEvent
+from orchestrations.handoff import HandoffBuilder
+from orchestrations.handoff_router import HandoffEvent
 from orchestrations.magentic.builder import MagenticBuilder
 from orchestrations.magentic.ledgers import (
     MagenticOrchestratorEvent,
