@@ -10,6 +10,7 @@ from orchestrations.group_chat import (
     RoundRobinGroupChatManager,
 )
 from orchestrations.handoff import HandoffBuilder
+from orchestrations.handoff_person import HandBack
 from orchestrations.handoff_router import HandoffEvent
 from orchestrations.magentic.builder import MagenticBuilder
 from orchestrations.magentic.ledgers import (
@@ -30,6 +31,7 @@ __all__ = [
     "EndReason",
     "GroupChatBuilder",
     "GroupChatManager",
+    "HandBack",
     "HandoffBuilder",
     "HandoffEvent",
     "HumanParticipant",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from agentflow import ChatMessage, ChatProtocolExecutor, WorkflowBuildError, WorkflowContext
+from orchestrations.prompts import PROMPT
 
 Messages: TypeAlias = str | ChatMessage | Iterable[str | ChatMessage]
 
@@ -28,8 +29,12 @@ class MessageInjectingExecutor(ChatProtocolExecutor):
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None]
     ) -> list[ChatMessage]:
+        if messages and messages[-1].refused == "input":  # so later agents pass it on too
+            return messages
         prefix = f"{_INJECTED}{ctx.idempotency_key}"
-        return messages + [replace(m, id=f"{prefix}-{n}") for n, m in enumerate(self._messages)]
+        return messages + [
+            replace(m, id=f"{prefix}-{n}{PROMPT}") for n, m in enumerate(self._messages)
+        ]
 
 
 class OutputMessagesExecutor(ChatProtocolExecutor):

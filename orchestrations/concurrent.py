@@ -28,21 +28,24 @@ from orchestrations.builder import OrchestrationBuilder
 from orchestrations.chat_nodes import OutputMessagesExecutor
 from orchestrations.coordinator import OrchestrationInput
 from orchestrations.endings import announce_end
-from orchestrations.participants import AgentLike, as_agent, as_node, free_id
+from orchestrations.participants import AgentLike, Participant, as_agent, as_node, free_id
 
 Summary: TypeAlias = str | ChatMessage | list[ChatMessage]
 Aggregate: TypeAlias = Callable[[list[ChatMessage]], Summary | Awaitable[Summary]]
+
+_SCOPE = "concurrent"
 
 
 class ConcurrentBuilder(OrchestrationBuilder):
     """The output is the agents' replies in this order, or what `aggregator` makes of them.
 
-    With `skip_failed`, an agent's failure is a warning, unless they all fail.
+    With `skip_failed`, an agent's failure is a warning, unless they all fail. Any chat node can
+    stand for an agent, but its failure is the run's.
     """
 
     def __init__(
         self,
-        *agents: AgentLike,
+        *agents: Participant,
         aggregator: AgentLike | Aggregate | None = None,
         skip_failed: bool = False,
         name: str = "concurrent",
@@ -57,30 +60,49 @@ class ConcurrentBuilder(OrchestrationBuilder):
         function = aggregator if callable(aggregator) else None
         editors = [] if aggregator is None or function else [as_agent(aggregator)]
         self._check_team(self._agents, *editors)
-        agents = list(map(as_agent, self._agents))
-        nodes = [_Optional(a) if self._skip_failed else as_node(a, forward=False) for a in agents]
-        team = [*agents, *editors]
-        start = _Input(free_id("input", team), sends_task=bool(editors))
+        branches, team = list(map(self._branch, self._agents)), [*self._agents, *editors]
+        nodes, ends = [branch[0] for branch in branches], [branch[-1] for branch in branches]
+        start = _Input(free_id("input", team), bool(editors), notes_ids=nodes != ends)
         collector = _Collector(free_id("aggregate" if function else "collect", team), function)
         output = _Output(free_id("output", team), self._name)
+        builder = WorkflowBuilder(start, name=self._name).add_fan_out_edges(start, nodes)
+        for branch in branches:
+            builder.add_chain(branch)
         return (
-            WorkflowBuilder(start, name=self._name)
-            .add_fan_out_edges(start, nodes)
-            .add_fan_in_edges([start, *nodes] if editors else nodes, collector)
+            builder.add_fan_in_edges([start, *ends] if editors else ends, collector)
             .add_chain([collector, *(as_node(e, forward=False) for e in editors), output])
             .with_output_from(output)
         )
 
+    def _branch(self, participant: Participant) -> list[Executor]:
+        if isinstance(participant, Executor):
+            return [participant, _Reply(f"reply of {participant.id}")]
+        agent = as_agent(participant)
+        return [_Optional(agent) if self._skip_failed else as_node(agent, forward=False)]
+
+
+@stored_as("_Reply")
+class _Reply(ChatProtocolExecutor):
+    """The node that takes what a chat node added to the input as its response."""
+
+    async def take_turn(
+        self, messages: list[ChatMessage], ctx: WorkflowContext[None]
+    ) -> AgentResponse:
+        given: list[str] = ctx.get_state("input", list[str], scope=_SCOPE, default=[])
+        return AgentResponse([message for message in messages if message.id not in given])
+
 
 @stored_as("_Input")
 class _Input(ChatProtocolExecutor):
-    def __init__(self, id: str, sends_task: bool) -> None:
+    def __init__(self, id: str, sends_task: bool, notes_ids: bool) -> None:
         super().__init__(id)
-        self._sends_task = sends_task
+        self._sends_task, self._notes_ids = sends_task, notes_ids
 
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[OrchestrationInput]
     ) -> list[ChatMessage]:
+        if self._notes_ids:
+            ctx.set_state("input", [message.id for message in messages], scope=_SCOPE)
         if self._sends_task:
             await ctx.send_message(OrchestrationInput(messages))
         return messages

@@ -3,10 +3,11 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from agentflow import (
+    AgentResponse,
     ChatMessage,
     ChatProtocolExecutor,
     Executor,
@@ -19,6 +20,7 @@ from agentflow import (
 )
 from orchestrations.endings import EndReason, announce_end
 from orchestrations.participants import free_id
+from orchestrations.prompts import PROMPT
 
 CoordinatorContext: TypeAlias = WorkflowContext[
     list[ChatMessage] | ResetTranscript, list[ChatMessage]
@@ -26,6 +28,19 @@ CoordinatorContext: TypeAlias = WorkflowContext[
 StopCondition: TypeAlias = Callable[[list[ChatMessage]], bool | Awaitable[bool]]
 
 _ASIDE = "aside-"
+
+
+class ManagerRefusedError(Exception):
+    """A guardrail had the manager say `message`, in place of what it was asked for."""
+
+    def __init__(self, message: ChatMessage) -> None:
+        self.message = message
+
+
+def unrefused(response: AgentResponse) -> AgentResponse:
+    if response.messages and response.messages[-1].refused:
+        raise ManagerRefusedError(response.messages[-1])
+    return response
 
 
 @stored_as("OrchestrationInput")
@@ -100,8 +115,22 @@ class Coordinator(ChatProtocolExecutor):
         speaker, self._awaited = self._awaited, None
         if speaker is None:  # a node that sent more after its turn
             self._conversation += reply
+        elif reply and reply[-1].refused:
+            self._note(speaker, reply)
+            await self._end_in_refusal(reply[-1], ctx)
         else:
-            await self._hear(speaker, reply, ctx)
+            await self._unless_refused(self._hear(speaker, reply, ctx), ctx)
+
+    async def _unless_refused(self, work: Awaitable[None], ctx: CoordinatorContext) -> None:
+        try:
+            await work
+        except ManagerRefusedError as refusal:
+            self._conversation.append(refusal.message)
+            await self._end_in_refusal(refusal.message, ctx)
+
+    async def _end_in_refusal(self, message: ChatMessage, ctx: CoordinatorContext) -> None:
+        """A guardrail has replied with `message`, which is the conversation's last."""
+        await self._end_turn(EndReason.COMPLETED, ctx)
 
     def _note(self, speaker: str, reply: list[ChatMessage]) -> None:
         self._conversation += reply
@@ -112,12 +141,21 @@ class Coordinator(ChatProtocolExecutor):
         self._conversation[start:] = messages
         self._heard = {name: min(count, start) for name, count in self._heard.items()}
 
-    async def _give_turn(self, speaker: str, ctx: CoordinatorContext, aside: str = "") -> None:
-        """`aside` is for the speaker alone."""
+    async def _give_turn(
+        self,
+        speaker: str,
+        ctx: CoordinatorContext,
+        aside: str = "",
+        instead: list[ChatMessage] | None = None,
+    ) -> None:
+        """`aside` is for the speaker alone, as is what it gets `instead` of the conversation."""
         self._awaited, self._turn = speaker, ctx.turn
         unheard = self._conversation[self._heard.get(speaker, 0) :]
+        if instead is not None:
+            self._heard[speaker], prefix = len(self._conversation), _ASIDE + ctx.idempotency_key
+            unheard = [replace(message, id=f"{prefix}-{message.id}") for message in instead]
         if aside:
-            unheard.append(ChatMessage("user", aside, id=f"{_ASIDE}{ctx.idempotency_key}"))
+            unheard.append(ChatMessage("user", aside, id=f"{_ASIDE}{ctx.idempotency_key}{PROMPT}"))
         await ctx.send_message(unheard, speaker)
 
     async def _end_turn(
@@ -134,7 +172,7 @@ class Coordinator(ChatProtocolExecutor):
         messages, self._queued = [m for m in self._queued if m.id not in known], []
         self._conversation += messages
         self._unanswered = len(messages)
-        await self._open_turn(messages, ctx)
+        await self._unless_refused(self._open_turn(messages, ctx), ctx)
 
     async def _holds(self, condition: StopCondition | None) -> bool:
         answer = condition is not None and condition(list(self._conversation))

@@ -17,9 +17,10 @@ from agentflow import (
     state_field,
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
-from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCondition
+from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCondition, unrefused
 from orchestrations.endings import EndReason
 from orchestrations.participants import Participant, as_manager, as_node, description_of, name_of
+from orchestrations.prompts import as_prompt
 from orchestrations.speaker_names import names_in, roster
 
 _END = "FINISHED"
@@ -105,9 +106,9 @@ class AgentGroupChatManager(GroupChatManager):
         choices = [*self.participants, *([_END] if self.speakers else [])]
         known = {message.id for message in self._session.messages}
         prompt = [m for m in conversation if m.id not in known]
-        prompt.append(ChatMessage("user", self._question(is_first=not known)))
+        prompt.append(as_prompt(self._question(is_first=not known)))
         for _ in range(self._retries + 1):
-            answer = (await self._agent.run(prompt, self._session)).text
+            answer = unrefused(await self._agent.run(prompt, self._session)).text
             if len(named := names_in(answer, self.participants)) == 1:
                 return named[0]
             if (
@@ -117,7 +118,7 @@ class AgentGroupChatManager(GroupChatManager):
                 return None
             problem = "names more than one" if named else "is none of the choices"
             correction = f"That {problem}. Answer with exactly one of: {', '.join(choices)}."
-            prompt = [ChatMessage("user", correction)]
+            prompt = [as_prompt(correction)]
         fallback = self._next_in_order()
         await ctx.add_event(
             WorkflowWarningEvent(

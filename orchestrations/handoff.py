@@ -1,24 +1,33 @@
 """Agents that pass the user on to each other."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias
 
 from agentflow import (
     AIAgent,
     Embedder,
     Executor,
-    Tool,
     WorkflowBuilder,
     WorkflowBuildError,
 )
 from orchestrations.builder import OrchestrationBuilder, check_limit
 from orchestrations.coordinator import StopCondition
 from orchestrations.example_routing import ExampleRouting, by_name
-from orchestrations.handoff_router import SCOPE, Autonomy, Router
-from orchestrations.participants import AgentLike, as_agent, name_of
-from orchestrations.transfers import transfer_name, transfer_tool
+from orchestrations.handoff_person import SCOPE, Person
+from orchestrations.handoff_router import Autonomy, Router
+from orchestrations.participants import (
+    AgentLike,
+    HumanParticipant,
+    as_agent,
+    description_of,
+    name_of,
+)
+from orchestrations.transfers import History, Route, TransferInput, transfer_names, transfer_tools
 
-OneOrMany: TypeAlias = AgentLike | str | Iterable[AgentLike | str]
+Member: TypeAlias = AgentLike | HumanParticipant | str
+OneOrMany: TypeAlias = Member | Iterable[Member]
+Routes: TypeAlias = dict[str, dict[str, Route]]
 
 _UNDESCRIBED = "Hand the conversation to {}."
 _GO_ON = "The user is away. Carry on with the task yourself, or transfer it."
@@ -42,19 +51,30 @@ class HandoffBuilder(OrchestrationBuilder):
         self._start = start
         self._max_hops = max_hops
         self._next_turn = next_turn
-        self._handoffs: list[tuple[list[AgentLike | str], list[AgentLike | str], str | None]] = []
+        self._handoffs: list[tuple[list[Member], list[Member], Route]] = []
         self._returns = False
         self._autonomy: Autonomy | None = None
         self._routing: ExampleRouting | None = None
 
     def with_handoffs(
-        self, sources: OneOrMany, targets: OneOrMany, reason: str | None = None
+        self,
+        sources: OneOrMany,
+        targets: OneOrMany,
+        reason: str | None = None,
+        *,
+        input_type: Any = None,
+        history: History | None = None,
     ) -> Self:
         """Let each source transfer to each target. `reason` tells the model when to.
 
         It defaults to the target's description. An agent given elsewhere can be named by a string.
+        The model fills `input_type` as the transfer's arguments, and the target is told them.
+        `history` maps the conversation to what the target sees. A target may be a person.
         """
-        self._handoffs.append((_listed(sources), _listed(targets), reason))
+        route = Route(
+            reason or "", None if input_type is None else TransferInput(input_type), history
+        )
+        self._handoffs.append((_listed(sources), _listed(targets), route))
         return self
 
     def with_routing(
@@ -104,16 +124,18 @@ class HandoffBuilder(OrchestrationBuilder):
         _refuse_unreachable(routes)
         start = name_of(self._start)
         router = Router(
-            list(agents),
+            routes,
+            [name for name, each in agents.items() if isinstance(each, HumanParticipant)],
             check_limit("max_hops", self._max_hops, 0),
             self._next_turn,
             self._autonomy,
             self._routing and self._routing.among(start, _described(routes[start])),
         )
-        nodes = [self._node(agent, routes) for agent in agents.values()]
+        names = transfer_names(routes)
+        nodes = [self._node(agent, routes, names) for agent in agents.values()]
         return router._wire(self._name, nodes)
 
-    def _agents(self) -> dict[str, AIAgent]:
+    def _agents(self) -> dict[str, AIAgent | HumanParticipant]:
         mentioned = [
             self._start,
             *(a for sources, targets, _ in self._handoffs for a in sources + targets),
@@ -122,23 +144,19 @@ class HandoffBuilder(OrchestrationBuilder):
             {id(agent): agent for agent in mentioned if not isinstance(agent, str)}.values()
         )
         self._check_team(team)
-        agents = {name_of(agent): as_agent(agent) for agent in team}
+        as_agent(self._start)  # a person would have nobody to hand back to
+        agents = {name_of(a): a if isinstance(a, HumanParticipant) else as_agent(a) for a in team}
         if strangers := [name for name in map(name_of, mentioned) if name not in agents]:
             raise WorkflowBuildError(
                 f"A handoff names {strangers[0]!r}, who is none of {list(agents)}. Pass the agent "
                 "itself."
             )
-        if len(set(map(transfer_name, agents))) < len(agents):
-            raise WorkflowBuildError(
-                f"Two of {list(agents)} would get the same transfer tool. Make their names differ "
-                "in ASCII letters or digits."
-            )
         return agents
 
-    def _routes(self, agents: dict[str, AIAgent]) -> dict[str, dict[str, str]]:
+    def _routes(self, agents: dict[str, AIAgent | HumanParticipant]) -> Routes:
         """For each agent, its targets and what its model is told about them."""
-        routes: dict[str, dict[str, str]] = {name: {} for name in agents}
-        for sources, targets, reason in self._handoffs:
+        routes: Routes = {name: {} for name in agents}
+        for sources, targets, route in self._handoffs:
             pairs = [(name_of(s), name_of(t)) for s in sources for t in targets]
             if all(source == target for source, target in pairs):
                 raise WorkflowBuildError(
@@ -146,18 +164,23 @@ class HandoffBuilder(OrchestrationBuilder):
                 )
             for source, target in pairs:
                 if source != target:
-                    about = reason or agents[target].description
-                    routes[source][target] = about or _UNDESCRIBED.format(target)
+                    about = route.description or description_of(agents[target])
+                    about = about or _UNDESCRIBED.format(target)
+                    routes[source][target] = replace(route, description=about)
         return routes
 
-    def _node(self, agent: AIAgent, routes: dict[str, dict[str, str]]) -> Executor:
-        name, usual = agent.name, _transfer_tools(routes[agent.name])
+    def _node(
+        self, agent: AIAgent | HumanParticipant, routes: Routes, names: dict[str, str]
+    ) -> Executor:
+        if isinstance(agent, HumanParticipant):
+            return Person(agent.id, names)
+        name, usual = agent.name, transfer_tools(routes[agent.name], names)
         node = agent.bind_as_executor(tools=usual)  # which refuses an agent that can't call them
         if not self._returns:
             return node
         with_way_back = {
-            other: _transfer_tools(
-                routes[name] | {other: f"Hand the conversation back to {other}."}
+            other: transfer_tools(
+                routes[name] | {other: Route(f"Hand the conversation back to {other}.")}, names
             )
             for other in routes
             if other not in routes[name] and (name in routes[other])
@@ -167,22 +190,18 @@ class HandoffBuilder(OrchestrationBuilder):
         )
 
 
-def _listed(agents: OneOrMany) -> list[AgentLike | str]:
+def _listed(agents: OneOrMany) -> list[Member]:
     return (
         list(agents) if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
     )
 
 
-def _described(targets: dict[str, str]) -> dict[str, str]:
+def _described(routes: dict[str, Route]) -> dict[str, str]:
+    targets = {name: route.description for name, route in routes.items()}
     return {name: about * (about != _UNDESCRIBED.format(name)) for name, about in targets.items()}
 
 
-def _transfer_tools(descriptions: dict[str, str]) -> list[Tool]:
-    names = set(map(transfer_name, descriptions))
-    return [transfer_tool(target, about, names) for target, about in descriptions.items()]
-
-
-def _refuse_unreachable(routes: dict[str, dict[str, str]]) -> None:
+def _refuse_unreachable(routes: Routes) -> None:
     reached = list(routes)[:1]
     for name in reached:
         reached += [target for target in routes[name] if target not in reached]

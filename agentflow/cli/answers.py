@@ -38,7 +38,10 @@ async def ask_at_console(run: StreamingRun, request: ExternalRequest) -> bool:
     """A person may try until the answer fits. False if the input ends first."""
     print(f"\n{printable(describe_request(request))}", file=sys.stderr)
     options = map(str, Shape.of(request.response_type).options)
-    kind = " or ".join({"bool": "y/n", "str": "text"}.get(option, option) for option in options)
+    kind = " or ".join(
+        {"bool": "y/n", "str": "text", "HandBack": '{"note": ...} to hand back'}.get(option, option)
+        for option in options
+    )
     if isinstance(request.data, ToolApprovalRequest):
         print('Also: n, REASON or {"approve": true, "arguments": {...}}', file=sys.stderr)
     while (line := await read_line(f"[{kind}] ")) is not None:

@@ -11,7 +11,7 @@ def remark_on(event: WorkflowEvent) -> str:
     """Tool calls, their approvals and results, and events whose class says how they read."""
     match event:
         case ToolCallEvent(call=call, author_name=author):
-            is_handoff = call.name.startswith("transfer_to_") and not call.arguments
+            is_handoff = call.name.startswith("transfer_to_")
             return (
                 "" if is_handoff else f"{author} calls {call.name} with {as_json(call.arguments)}"
             )

@@ -5,7 +5,7 @@ from string import Template
 from typing import Any
 
 from agentflow import AgentResponse, AIAgent, ChatMessage, ResetTranscript, state_field, stored_as
-from orchestrations.coordinator import Coordinator, CoordinatorContext
+from orchestrations.coordinator import Coordinator, CoordinatorContext, unrefused
 from orchestrations.endings import EndReason
 from orchestrations.magentic.ledgers import (
     MagenticOrchestratorEvent,
@@ -17,7 +17,11 @@ from orchestrations.magentic.ledgers import (
     ledger_for,
 )
 from orchestrations.magentic.prompts import MagenticPrompts
+from orchestrations.prompts import as_prompt
 from orchestrations.speaker_names import roster
+
+_SPOKEN = "required workers who have spoken"
+_DO_YOUR_PART = "The task can't end without you. Do your part, given the work so far."
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,7 @@ class Settings:
     max_resets: int
     review_plan: bool
     prompts: MagenticPrompts
+    required: tuple[str, ...]
 
 
 @stored_as("Orchestrator")
@@ -58,12 +63,17 @@ class Orchestrator(Coordinator):
         self._task = list({m.id: m for m in self._task[: self._answered] + messages}.values())
         self._conversation, self._unanswered = list(self._task), 0
         self._ledger, self._rounds, self._resets = TaskLedger("", ""), 0, 0
+        ctx.delete_state(_SPOKEN)
         await self._plan(self._prompts.facts, self._prompts.plan, ctx)
         await self._next_round(ctx)
 
     async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._note(speaker, reply)
         self._rounds += 1
+        if speaker in self._settings.required:
+            ctx.set_state(
+                _SPOKEN, sorted({speaker, *ctx.get_state(_SPOKEN, list[str], default=[])})
+            )
         await self._next_round(ctx)
 
     async def _next_round(self, ctx: CoordinatorContext) -> None:
@@ -78,7 +88,7 @@ class Orchestrator(Coordinator):
             self._stalls = self._stalls + 1 if is_stalled else max(self._stalls - 1, 0)
             if self._stalls <= settings.max_stalls:
                 order = f"{progress.next_speaker}, over to you: {progress.instruction}"
-                self._conversation.append(ChatMessage("user", order, author_name=self.id))
+                self._conversation.append(as_prompt(order, author_name=self.id))
                 return await self._give_turn(progress.next_speaker, ctx)
             if self._resets >= settings.max_resets:
                 return await self._answer(EndReason.MAX_RESETS, ctx)
@@ -109,11 +119,29 @@ class Orchestrator(Coordinator):
         ).value
         nobody = {"next_speaker": None} if written.is_request_satisfied else {}
         progress = ProgressLedger.model_validate(dict(written) | nobody)
+        spoken: list[str] = ctx.get_state(_SPOKEN, list[str], default=[])
+        if nobody and (silent := [name for name in self._settings.required if name not in spoken]):
+            progress = ProgressLedger(
+                is_request_satisfied=False,
+                is_in_loop=False,
+                is_progress_being_made=True,
+                next_speaker=silent[0],
+                instruction=_DO_YOUR_PART,
+            )
         await _announce(MagenticProgressEvent(progress, self._rounds), ctx)
         return progress
 
     async def _answer(self, reason: EndReason, ctx: CoordinatorContext) -> None:
-        answer = (await self._consult(self._prompts.final_answer)).messages[-1:]
+        await self._end_with(
+            (await self._consult(self._prompts.final_answer)).messages[-1:], reason, ctx
+        )
+
+    async def _end_in_refusal(self, message: ChatMessage, ctx: CoordinatorContext) -> None:
+        await self._end_with([message], EndReason.COMPLETED, ctx)
+
+    async def _end_with(
+        self, answer: list[ChatMessage], reason: EndReason, ctx: CoordinatorContext
+    ) -> None:
         self._task += answer
         self._conversation, self._answered = list(self._task), len(self._task)
         await self._end_turn(reason, ctx, answer)
@@ -123,7 +151,7 @@ class Orchestrator(Coordinator):
     ) -> AgentResponse:
         """With no session, so that neither question nor answer is in any later prompt."""
         asked = [*self._conversation, self._fill(prompt, feedback)]
-        return await self._manager.run(asked, output_type=output_type)
+        return unrefused(await self._manager.run(asked, output_type=output_type))
 
     def _fill(self, prompt: str, feedback: str = "") -> ChatMessage:
         text = Template(prompt).substitute(
@@ -133,7 +161,7 @@ class Orchestrator(Coordinator):
             plan=self._ledger.plan,
             feedback=feedback,
         )
-        return ChatMessage("user", text)
+        return as_prompt(text)
 
 
 async def _announce(event: MagenticOrchestratorEvent, ctx: CoordinatorContext) -> None:

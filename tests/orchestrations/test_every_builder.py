@@ -147,7 +147,6 @@ a, twin, b, c = speaker("a"), speaker("a"), speaker("b"), speaker("c")
         (HandoffBuilder(a).with_handoffs(a, []), "another agent as target"),
         (HandoffBuilder(a).with_handoffs(b, c), "leads from 'a' to 'b'"),
         (HandoffBuilder(a).with_handoffs(a, "nobody"), "names 'nobody'"),
-        (HandoffBuilder(a).with_handoffs(a, [speaker("x y"), speaker("x_y")]), "same transfer"),
         (HandoffBuilder(flow := chain(a)).with_handoffs(flow, b), "no model of its own"),
         (GroupChatBuilder(a, manager=b), "AgentGroupChatManager"),
         (GroupChatBuilder(a, max_rounds=0), "max_rounds"),

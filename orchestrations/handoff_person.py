@@ -1,0 +1,48 @@
+"""A person as the target of a handoff."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from agentflow import (
+    ChatMessage,
+    ChatProtocolExecutor,
+    InvalidInputError,
+    ToolCall,
+    ToolResult,
+    WorkflowContext,
+    stored_as,
+)
+from orchestrations.transfers import taken_over
+
+SCOPE = "handoff"  # which holds, under each participant's name, who handed over to it
+
+
+@dataclass(frozen=True, slots=True)
+class HandBack:
+    """A person's answer that returns the user to the agent who handed over, with a `note`."""
+
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.note, str):
+            raise InvalidInputError(f"note is text, unlike {self.note!r:.80}.")
+
+
+@stored_as("Person")
+class Person(ChatProtocolExecutor):
+    """The node that asks a person for each reply. Handing back is a transfer, like an agent's."""
+
+    def __init__(self, name: str, transfer_names: Mapping[str, str]) -> None:
+        super().__init__(name, types=[HandBack])
+        self._transfer_names = transfer_names
+
+    async def take_turn(
+        self, messages: list[ChatMessage], ctx: WorkflowContext[None]
+    ) -> list[ChatMessage]:
+        answer = await ctx.ask(messages, str | HandBack)
+        if isinstance(answer, str):
+            return [*messages, ChatMessage("assistant", answer, author_name=self.id)]
+        agent = ctx.get_state(self.id, str, scope=SCOPE, default="")
+        call = ToolCall(self._transfer_names[agent])
+        result = ToolResult(call.id, taken_over(agent, answer.note))
+        return [*messages, ChatMessage("assistant", call), ChatMessage("tool", result)]
