@@ -3,6 +3,8 @@
 python -m tests.stores.crashing KILLS
 """
 
+import logging
+import os
 import random
 import re
 import subprocess
@@ -14,6 +16,9 @@ from pathlib import Path
 import anyio
 
 from agentflow import (
+    Approve,
+    Refuse,
+    Retry,
     TextContent,
     ToolCall,
     ToolContext,
@@ -21,13 +26,15 @@ from agentflow import (
     WorkflowContext,
     executor,
     stores,
+    tool,
 )
 from tests.kit import Answering, chain, gather, relay
 from tests.services import Postgres
 
 STORES = ["FileStore", "SQLiteStore", "PostgresStore"]
 MARKER = re.compile(r"<[\w.]+>")
-MOST_IN_FLIGHT = 7  # two tool calls of each agent, and the receipt
+MOST_IN_FLIGHT = 9  # two tool calls of each agent, the receipt, a charge and a refund
+REFUSED = "<tool.refund.900>"
 
 
 def build(log):
@@ -59,17 +66,61 @@ def build(log):
 
         return " ".join([await ctx.once("send", send, number) for number in range(4)])
 
+    @tool(requires_approval=True)
+    async def refund(amount: int, memo: str, context: ToolContext) -> str:
+        return await paid(f"<tool.refund.{amount}>", context.idempotency_key)
+
+    async def charge(memo: str, context: ToolContext) -> str:
+        if random.random() < 0.6:
+            log(f"<tool.charge> {context.idempotency_key}")
+            deadlines[-1].deadline = 0
+            await anyio.sleep_forever()
+        return await paid("<tool.charge>", context.idempotency_key)
+
+    def fickle(name, tools, *calls):
+        """Its model never words a call the same way twice."""
+
+        async def answer(request, write):
+            results = [r.text for m in request.messages for r in m.tool_results]
+            marker = await paid(f"<model.{name}.{len(results)}>")
+            made = [ToolCall(name, each | {"memo": os.urandom(4).hex()}) for each in calls]
+            return f"{marker} {results}" if results else [TextContent(marker), *made]
+
+        return Answering(answer).as_agent(name, tools=tools)
+
+    @executor(retry=Retry(100, 0))
+    async def checkout(text: str) -> str:
+        with anyio.fail_after(60) as deadline:
+            deadlines.append(deadline)
+            return (await fickle("charge", [charge], {}).run(text)).text
+
+    deadlines, refunds = [], fickle("refund", [refund], {"amount": 5}, {"amount": 900})
     child = chain(relay("in"), agent("b"), name="child")
     team = chain(agent("c"), relay("out")).as_agent("team")
-    branches = [agent("a"), child, team, receipts]
+    branches = [agent("a"), child, team, receipts, checkout, refunds]
     builder = WorkflowBuilder(relay("start")).add_fan_out_edges("start", branches)
     return builder.add_fan_in_edges(branches, gather()).build()
+
+
+async def answering(run):
+    """Refuse the large refund, and change the other."""
+    while run.pending_requests:
+        request = run.pending_requests[0]
+        is_large = request.data.arguments["amount"] > 100
+        answer = Refuse("No.") if is_large else Approve({"amount": 4, "memo": ""})
+        await run.resume(responses={request.id: answer})
+    return run.outputs
+
+
+async def unbroken():
+    return await answering(await build(lambda line: None).run("go"))
 
 
 async def work(store_name, place, folder):
     store = getattr(stores, store_name)(place)
     with (folder / "log").open("a") as file:
         workflow = build(lambda line: print(line, file=file, flush=True))
+        logging.disable(logging.WARNING)  # of the timeouts
         is_new = not await store.list_runs()
         print("ready", flush=True)
         run = await (
@@ -77,12 +128,12 @@ async def work(store_name, place, folder):
             if is_new
             else workflow.resume("r", store=store)
         )
-    print(run.outputs)
+        print(await answering(run))
 
 
 def one_run(store_name, place, folder, chance, tally):
     """Kill until a process finishes in time."""
-    expected = str(build(lambda line: None).run_sync("go").outputs)
+    expected = str(anyio.run(unbroken))
     (log := folder / "log").touch()
     store = getattr(stores, store_name)(place)
     keys, recorded, lines_before = {}, set(), 0
@@ -91,7 +142,7 @@ def one_run(store_name, place, folder, chance, tally):
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout.readline() == "ready\n"
             try:
-                process.wait(chance.uniform(0, 0.2))
+                process.wait(chance.uniform(0, 0.3))
             except subprocess.TimeoutExpired:
                 process.kill()
             printed = process.stdout.read().strip()
@@ -100,6 +151,7 @@ def one_run(store_name, place, folder, chance, tally):
         assert not recorded & {marker for marker, _ in calls}, "a recorded call ran again"
         tally["calls in flight that ran again"] += sum(marker in keys for marker, _ in calls)
         assert all(keys.setdefault(marker, key) == key for marker, key in calls)
+        assert REFUSED not in keys, "a refused call ran"
         if printed or process.returncode == 0:
             assert printed == expected
             tally["runs"] += 1
