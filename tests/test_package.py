@@ -32,6 +32,68 @@ SequentialBuilder(OpenAIChatClient("m").as_agent("poet", temperature=0.5)).build
 OpenAIChatClient("m").as_agent("poet", temprature=0.5)  # wrong
 SequentialBuilder("poet")  # wrong
 """
+TYPED_PROGRAM = """
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import assert_type
+
+from agentflow import (
+    AgentContext, ChatAgent, ChatReply, ChatRequest, InputGuardrail, Middleware, ModelSettings,
+    ToolCall, ToolContext, ToolResult, WorkflowContext, tool,
+)
+from orchestrations import SequentialBuilder
+from providers import OpenAIChatClient
+
+@dataclass
+class Deps:
+    shop: str
+
+@dataclass
+class Verdict:
+    passed: bool
+
+class Audit(Middleware):
+    async def wrap_model_call(
+        self,
+        request: ChatRequest,
+        call_next: Callable[[ChatRequest], Awaitable[ChatReply]],
+        ctx: AgentContext[Deps],
+    ) -> ChatReply:
+        assert_type(ctx.deps, Deps)
+        return await call_next(replace(request, settings=ModelSettings(seed=1)))
+
+    async def wrap_tool_call(
+        self,
+        call: ToolCall,
+        call_next: Callable[[ToolCall], Awaitable[ToolResult]],
+        ctx: ToolContext[Deps],
+    ) -> ToolResult:
+        return await call_next(call)
+
+@tool(requires_approval=True)
+async def shop(ctx: ToolContext[Deps]) -> str:
+    assert_type(await ctx.ask("How many?", int), int)
+    return assert_type(ctx.deps, Deps).shop
+
+async def handle(text: str, ctx: WorkflowContext[str, None, Deps]) -> None:
+    assert_type(ctx.deps, Deps)
+
+def instructions(ctx: AgentContext[Deps]) -> str:
+    return ctx.deps.shop
+
+def on_topic(text: str, ctx: AgentContext[Deps]) -> str | None:
+    return None if ctx.deps.shop in text else "Off topic."
+
+async def main() -> None:
+    client, guard = OpenAIChatClient("m"), InputGuardrail(on_topic)
+    judge = client.as_agent(instructions=instructions, output_type=Verdict, middleware=[guard])
+    assert_type((await judge.run("Hi", deps=Deps("Acme"))).value, Verdict)
+    assert_type((await judge.run("Hi", output_type=list[int])).value, list[int])
+    assert_type((await ChatAgent(client, output_type=Verdict).run("Hi")).value, Verdict)
+    async with judge.stream("Hi") as stream:
+        assert_type(stream.response.value, Verdict)
+    SequentialBuilder(judge, client.as_agent(tools=[shop])).with_middleware(Audit()).build()
+"""
 
 
 @pytest.fixture
@@ -53,10 +115,12 @@ def test_the_wheel_is_typed_whole_and_needs_no_namesake_from_an_index(installed)
 def test_a_users_own_mypy_finds_wrong_types(installed, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(installed))  # where mypy demands py.typed
     (tmp_path / "program.py").write_text(USERS_PROGRAM)
-    command = [sys.executable, "-m", "mypy", "--strict", "program.py"]
+    (tmp_path / "typed.py").write_text(TYPED_PROGRAM)  # which must pass
+    command = [sys.executable, "-m", "mypy", "--strict", "program.py", "typed.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     wrong = [str(n) for n, line in enumerate(USERS_PROGRAM.split("\n"), 1) if "# wrong" in line]
-    assert re.findall(r"^.*:(\d+): error", report.stdout, re.M) == wrong, report.stdout
+    found = re.findall(r"^.*:(\d+): error", report.stdout, re.M)
+    assert list(dict.fromkeys(found)) == wrong, report.stdout
 
 
 def test_no_module_imports_itself_by_any_route():
