@@ -48,6 +48,6 @@ class RunSummary:
 def check_run_id(run_id: str) -> str:
     if not (isinstance(run_id, str) and run_id.isprintable() and 0 < len(run_id) <= _LONGEST_ID):
         raise InvalidInputError(
-            f"A run's id is 1 to {_LONGEST_ID} printable characters, unlike {run_id!r:.60}."
+            f"A run_id is 1 to {_LONGEST_ID} printable characters, unlike {run_id!r:.60}."
         )
     return run_id

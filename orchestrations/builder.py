@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from types import UnionType
 from typing import Self
 
 from agentflow import Middleware, Workflow, WorkflowBuilder, WorkflowBuildError
@@ -11,6 +12,7 @@ from orchestrations.participants import Participant, name_of
 
 class OrchestrationBuilder(ABC):
     def __init__(self, name: str) -> None:
+        check_type("name", name, str, "text")
         self._name = name
         self._middleware: tuple[Middleware, ...] = ()
         self._intermediate: list[str] = []
@@ -22,6 +24,8 @@ class OrchestrationBuilder(ABC):
 
     def with_middleware(self, *middleware: Middleware) -> Self:
         """Wrap the calls of every agent in the workflow, at any depth, outside their own."""
+        for each in middleware:
+            check_type("middleware", each, Middleware, "instances of Middleware")
         self._middleware += middleware
         return self
 
@@ -52,3 +56,13 @@ def check_limit(name: str, value: int, least: int) -> int:
     if not isinstance(value, int) or value < least:
         raise WorkflowBuildError(f"{name} must be an int >= {least}, not {value!r}.")
     return value
+
+
+def check_type(name: str, value: object, expected: type | UnionType, what: str) -> None:
+    if not isinstance(value, expected):
+        raise WorkflowBuildError(f"{name} takes {what}, not {value!r:.80}.")
+
+
+def check_function(name: str, value: object) -> None:
+    if not (value is None or callable(value)):
+        raise WorkflowBuildError(f"{name} takes a function, not {value!r:.80}.")

@@ -24,7 +24,7 @@ from agentflow import (
     state_field,
     stored_as,
 )
-from orchestrations.builder import OrchestrationBuilder
+from orchestrations.builder import OrchestrationBuilder, check_type
 from orchestrations.chat_nodes import OutputMessagesExecutor
 from orchestrations.coordinator import OrchestrationInput
 from orchestrations.endings import announce_end
@@ -52,6 +52,8 @@ class ConcurrentBuilder(OrchestrationBuilder):
     ) -> None:
         super().__init__(name)
         self._agents = agents
+        if not callable(aggregator):
+            check_type("aggregator", aggregator, AgentLike | None, "an agent or a function")
         self._aggregator = aggregator
         self._skip_failed = skip_failed
 

@@ -16,7 +16,7 @@ from agentflow import (
     WorkflowWarningEvent,
     state_field,
 )
-from orchestrations.builder import OrchestrationBuilder, check_limit
+from orchestrations.builder import OrchestrationBuilder, check_function, check_limit
 from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCondition, unrefused
 from orchestrations.endings import EndReason
 from orchestrations.participants import Participant, as_manager, as_node, description_of, name_of
@@ -152,6 +152,7 @@ class GroupChatBuilder(OrchestrationBuilder):
         self._participants = participants
         self._manager = RoundRobinGroupChatManager() if manager is None else manager
         self._max_rounds = max_rounds
+        check_function("until", until)
         self._until = until
 
     def _wire(self) -> WorkflowBuilder:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal, Self, TypeAlias
 
 from agentflow import (
@@ -11,7 +12,7 @@ from agentflow import (
     WorkflowBuilder,
     WorkflowBuildError,
 )
-from orchestrations.builder import OrchestrationBuilder, check_limit
+from orchestrations.builder import OrchestrationBuilder, check_function, check_limit, check_type
 from orchestrations.coordinator import StopCondition
 from orchestrations.example_routing import ExampleRouting, by_name
 from orchestrations.handoff_person import SCOPE, Person
@@ -71,6 +72,8 @@ class HandoffBuilder(OrchestrationBuilder):
         The model fills `input_type` as the transfer's arguments, and the target is told them.
         `history` maps the conversation to what the target sees. A target may be a person.
         """
+        check_type("reason", reason, str | None, "text")
+        check_function("history", history)
         route = Route(
             reason or "", None if input_type is None else TransferInput(input_type), history
         )
@@ -94,6 +97,9 @@ class HandoffBuilder(OrchestrationBuilder):
         """
         if not isinstance(embedder, Embedder):
             raise WorkflowBuildError(f"with_routing needs an Embedder, not {embedder!r:.80}.")
+        check_type("examples", examples, Mapping | None, "a mapping of agents to messages")
+        check_type("threshold", threshold, Real | None, "a number")
+        check_type("margin", margin, Real, "a number")
         if not (0 <= margin <= 1 and (threshold is None or -1 <= threshold <= 1)):
             raise WorkflowBuildError(
                 "with_routing needs a margin of 0 to 1, and a threshold of -1 to 1."
@@ -113,6 +119,8 @@ class HandoffBuilder(OrchestrationBuilder):
 
         The turn ends when `until(conversation)` holds, or after `max_turns` such replies.
         """
+        check_function("until", until)
+        check_type("prompt", prompt, str, "text")
         self._autonomy = Autonomy(check_limit("max_turns", max_turns, 1), until, prompt)
         return self
 

@@ -91,7 +91,7 @@ def _constructor(cls):
         return ""
     for owner in filter(_is_ours, cls.__mro__):
         if forms := _forms(_tree(owner), "__init__"):
-            return forms[0].replace("__init__", cls.__name__).replace(" -> None`", "`")
+            return "<br>".join(forms).replace("__init__", cls.__name__).replace(" -> None`", "`")
     fields = [field for owner in reversed(cls.__mro__) for field in _fields(owner)]
     fields = list({field.partition(":")[0]: field for field in fields}.values())  # if overridden
     later = [field for field in fields if _is_keyword_only(cls, field.partition(":")[0])]

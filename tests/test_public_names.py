@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import agentflow
-from agentflow.clients.client import AgentOptions
+from agentflow.agents.chat_agent import AgentOptions
 from providers import OpenAIChatClient
 from providers.openai_api.base import ClientOptions
 from tests import api_page

@@ -31,6 +31,7 @@ from agentflow.messages.message import (
 )
 from agentflow.messages.response import AgentResponse, Value
 from agentflow.models.settings import ModelSettings
+from agentflow.support.arguments import checked
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import type_name
@@ -51,12 +52,13 @@ class AIAgent(ABC, Generic[Value]):
     _calls_tools = True
     _middleware: tuple[Middleware, ...] = ()
 
+    @checked(WorkflowBuildError, "name")
     def __init__(
         self,
         name: str,
         *,
         description: str = "",
-        output_type: type[Value] | Any = None,
+        output_type: Any = None,
         output_retries: int = 2,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
@@ -112,6 +114,7 @@ class AIAgent(ABC, Generic[Value]):
         deps: object = None,
         settings: ModelSettings | None = None,
     ) -> AgentResponse: ...
+    @checked(InvalidInputError, "input")
     async def run(
         self,
         input: ChatInput,
@@ -131,6 +134,7 @@ class AIAgent(ABC, Generic[Value]):
         return await converse()
 
     @asynccontextmanager
+    @checked(InvalidInputError, "input")
     async def stream(
         self,
         input: ChatInput,
@@ -147,6 +151,7 @@ class AIAgent(ABC, Generic[Value]):
         async with aclosing(AgentStream[Value](lambda reader: converse(reader=reader))) as stream:
             yield stream
 
+    @checked(WorkflowBuildError, "retry", "id")
     def bind_as_executor(
         self,
         id: str | None = None,
@@ -178,6 +183,7 @@ class AIAgent(ABC, Generic[Value]):
             self.name if id is None else id, self, options, retry=retry, timeout=timeout
         )
 
+    @checked(WorkflowBuildError)
     def as_tool(
         self,
         name: str | None = None,

@@ -1,7 +1,7 @@
 """An agent made of a model, instructions and tools."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.context import AgentContext
@@ -15,11 +15,26 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Value
 from agentflow.models.model import ChatRequest, Model
 from agentflow.models.settings import ModelSettings, merged
+from agentflow.support.arguments import checked
 from agentflow.support.tasks import awaited
 from agentflow.tools.calls import ToolCalls
 from agentflow.tools.tool import Tool, ToolLike, as_tools
 
 Instructions: TypeAlias = str | Callable[[AgentContext], str | Awaitable[str]]
+
+
+class AgentOptions(TypedDict, total=False):
+    instructions: Instructions
+    description: str
+    tools: Iterable[ToolLike]
+    output_retries: int
+    max_tool_rounds: int
+    temperature: float | None
+    max_output_tokens: int | None
+    context_window: int | None
+    summarizer: Model | None
+    settings: ModelSettings | None
+    middleware: Iterable[Middleware]
 
 
 class ChatAgent(AIAgent[Value]):
@@ -31,6 +46,25 @@ class ChatAgent(AIAgent[Value]):
     a `summarizer`, replaced by its summary.
     """
 
+    @overload
+    def __init__(
+        self,
+        client: Model,
+        name: str = "assistant",
+        *,
+        output_type: type[Value],
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        client: Model,
+        name: str = "assistant",
+        *,
+        output_type: Any = None,
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    @checked(WorkflowBuildError, "client", "name", "middleware", "summarizer")
     def __init__(
         self,
         client: Model,
@@ -39,7 +73,7 @@ class ChatAgent(AIAgent[Value]):
         instructions: Instructions = "",
         description: str = "",
         tools: Iterable[ToolLike] = (),
-        output_type: type[Value] | Any = None,
+        output_type: Any = None,
         output_retries: int = 2,
         max_tool_rounds: int = 40,
         temperature: float | None = None,

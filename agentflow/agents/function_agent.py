@@ -7,8 +7,9 @@ from typing import Any
 
 from agentflow.agents.agent import AIAgent
 from agentflow.agents.turn import AgentTurn
-from agentflow.errors import ContractError
+from agentflow.errors import ContractError, WorkflowBuildError
 from agentflow.messages.message import ChatMessage
+from agentflow.support.arguments import checked
 from agentflow.support.shapes import type_name
 
 
@@ -17,6 +18,7 @@ class FunctionAgent(AIAgent):
 
     _calls_tools = False
 
+    @checked(WorkflowBuildError, "name")
     def __init__(
         self,
         name: str,

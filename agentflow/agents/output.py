@@ -32,7 +32,7 @@ class OutputFormat:
                 self.schema = wrapper.model_json_schema()
         except pydantic.PydanticUserError as error:
             raise WorkflowBuildError(
-                f"The output type {output_type!r} can't be written as JSON: {error.message}"
+                f"The output_type {output_type!r} can't be written as JSON: {error.message}"
             ) from error
 
     def parse(self, text: str) -> Any:

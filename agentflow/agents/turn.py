@@ -8,6 +8,7 @@ from agentflow.agents.middleware import Middleware
 from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import Transcript
+from agentflow.errors import InvalidInputError
 from agentflow.execution.journal import Identity
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
@@ -16,6 +17,7 @@ from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.response import AgentResponseUpdate
 from agentflow.models.model import ChatRequest, Model
 from agentflow.models.settings import ModelSettings
+from agentflow.support.arguments import checked
 from agentflow.support.channel import Channel
 from agentflow.tools.tool import Tool
 
@@ -87,6 +89,7 @@ class AgentTurn:
         """Add a finished message. An assistant's takes the place of the text written so far."""
         return self._parts.transcript.add(role, contents)
 
+    @checked(InvalidInputError)
     async def call_model(self, client: Model, request: ChatRequest) -> ChatMessage:
         """Make one model call within the run's limits, stream its text, and add its message.
 

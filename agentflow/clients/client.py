@@ -1,29 +1,11 @@
 """The base class of model clients."""
 
-from collections.abc import Iterable
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
-from agentflow.agents.chat_agent import ChatAgent, Instructions
-from agentflow.agents.middleware import Middleware
+from agentflow.agents.chat_agent import AgentOptions, ChatAgent
 from agentflow.models.model import Model
-from agentflow.models.settings import ModelSettings
-from agentflow.tools.tool import ToolLike
 
 T = TypeVar("T")
-
-
-class AgentOptions(TypedDict, total=False):
-    instructions: Instructions
-    description: str
-    tools: Iterable[ToolLike]
-    output_retries: int
-    max_tool_rounds: int
-    temperature: float | None
-    max_output_tokens: int | None
-    context_window: int | None
-    summarizer: Model | None
-    settings: ModelSettings | None
-    middleware: Iterable[Middleware]
 
 
 class ChatClient(Model):

@@ -5,8 +5,10 @@ import sys
 
 from agentflow.clients.client import ChatClient
 from agentflow.errors import ConfigurationError
+from agentflow.support.arguments import checked
 
 
+@checked(ConfigurationError)
 def load_client(spec: str | None = None, *, base_url: str | None = None) -> ChatClient:
     """The client for `NAME`, `responses:NAME`, `azure:DEPLOYMENT` or `local[:REPO_OR_FOLDER]`.
 

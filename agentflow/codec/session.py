@@ -8,12 +8,14 @@ from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import ValuePool
-from agentflow.errors import SerializationError
+from agentflow.errors import InvalidInputError, SerializationError
 from agentflow.messages.message import ChatMessage
+from agentflow.support.arguments import checked
 
 _FORMAT = 1
 
 
+@checked(InvalidInputError)
 @dataclass(slots=True)
 class AgentSession:
     """A conversation that goes on over several calls. A turn that fails adds nothing to it."""

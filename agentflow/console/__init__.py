@@ -6,11 +6,14 @@ from typing import TextIO
 
 from agentflow.console.remarks import remark_on
 from agentflow.console.speakers import SpeakerPrinter
+from agentflow.errors import InvalidInputError
 from agentflow.events import ReasoningUpdateEvent, WorkflowEvent
+from agentflow.support.arguments import checked
 
 __all__ = ["print_stream"]
 
 
+@checked(InvalidInputError, "file")
 async def print_stream(
     run: AsyncIterable[WorkflowEvent], *, file: TextIO | None = None, details: bool = False
 ) -> None:

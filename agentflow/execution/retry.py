@@ -8,6 +8,8 @@ import anyio
 import tenacity
 
 from agentflow import errors
+from agentflow.errors import WorkflowBuildError
+from agentflow.support.arguments import checked
 from agentflow.support.tasks import ungroup
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ _NEVER_HELPED_BY_A_RETRY = (
 )
 
 
+@checked(WorkflowBuildError)
 @dataclass(frozen=True, slots=True)
 class Retry:
     """A policy of up to `attempts` tries at each message, when the handler raises one of `on`.

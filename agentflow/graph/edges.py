@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.executor import Executor
+from agentflow.support.arguments import checked
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 
@@ -22,6 +23,7 @@ Condition: TypeAlias = Callable[[Any], bool | Awaitable[bool]]
 Selector: TypeAlias = Callable[[Any, list[str]], Any]
 
 
+@checked(WorkflowBuildError, "target", "condition")
 @dataclass(frozen=True, slots=True)
 class Case:
     """One branch of a switch: the message goes to `target` if `condition` is the first to hold."""

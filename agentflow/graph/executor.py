@@ -10,6 +10,7 @@ from agentflow.execution.retry import Retry
 from agentflow.execution.scopes import current_call
 from agentflow.graph.handlers import Handler, HandlerTable, marked_methods, read_method
 from agentflow.graph.state_field import StateField
+from agentflow.support.arguments import checked
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import attribute_hints
 
@@ -34,6 +35,7 @@ class Executor:
     _class_handlers: ClassVar[HandlerTable]
     _in_graph = False
 
+    @checked(WorkflowBuildError, "id", "retry")
     def __init__(
         self,
         id: str,

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, overload
 
 from agentflow.errors import ContractError, WorkflowBuildError
 from agentflow.execution.scopes import current_call
+from agentflow.support.arguments import checked
 from agentflow.support.copies import copy_state
 from agentflow.support.writes import ABSENT
 
@@ -77,6 +78,7 @@ class StateField:
 def state_field(default: T, *, stored_as: str = "") -> T: ...
 @overload
 def state_field(*, default_factory: Callable[[], T], stored_as: str = "") -> T: ...
+@checked(WorkflowBuildError)
 def state_field(
     default: Any = ABSENT, *, default_factory: Callable[[], Any] | None = None, stored_as: str = ""
 ) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from agentflow.errors import InvalidInputError
+from agentflow.support.arguments import checked
 from agentflow.support.files import write_atomically
 from agentflow.support.ids import new_id
 
@@ -30,6 +31,7 @@ class Document:
                 )
 
     @classmethod
+    @checked(InvalidInputError)
     def read(cls, path: str | PathLike[str]) -> Self:
         """A UTF-8 file of up to 10 million characters. Any other raises `InvalidInputError`."""
         name = os.fspath(path)
@@ -57,6 +59,7 @@ class Document:
             )
         return cls(text, name)
 
+    @checked(InvalidInputError)
     def save(self, path: str | PathLike[str]) -> None:
         """Write the text as UTF-8. Whatever happens, the file is its old self or its new one."""
         target, data = Path(path).expanduser(), self.text.encode(errors="backslashreplace")

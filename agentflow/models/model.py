@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
+from agentflow.errors import ContractError
 from agentflow.execution.connections import Connections
 from agentflow.execution.retry import Retry
 from agentflow.execution.token_sink import current_sink
@@ -73,6 +74,13 @@ class ChatReply:
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     warning: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.contents, Sequence) or isinstance(self.contents, str):
+            raise ContractError(
+                f"A ChatReply's contents are a list such as [TextContent(text)], not "
+                f"{self.contents!r:.80}."
+            )
 
 
 class Model(ABC):

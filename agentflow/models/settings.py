@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from agentflow.errors import ConfigurationError
+from agentflow.support.arguments import checked
 
 UNNAMED_CHOICES = (None, "auto", "none", "required")
 
 
+@checked(ConfigurationError)
 @dataclass(frozen=True, slots=True)
 class ModelSettings:
     """A model's settings, for an agent or for one `run`. None leaves one to the server.

@@ -20,6 +20,7 @@ from agentflow.messages.texts import is_a_reply, text_of
 from agentflow.runtime import scheduler
 from agentflow.runtime.control import Arrival, Control
 from agentflow.status import AT_REST, Checkpoint, RunStatus
+from agentflow.support.arguments import checked
 from agentflow.support.channel import CAPACITY, Channel, Signal
 from agentflow.support.detached import DetachedTask, is_cancellation
 from agentflow.support.tasks import DONE, WhenAwaited
@@ -93,6 +94,7 @@ class Run:
         """Those of `events` that came since the run was last started or resumed."""
         return list(self._engine.scope.history)
 
+    @checked(InvalidInputError, "responses")
     async def resume(
         self,
         message: object = None,
@@ -114,6 +116,7 @@ class Run:
         return self
 
     @asynccontextmanager
+    @checked(InvalidInputError, "responses")
     async def resume_stream(
         self,
         message: object = None,

@@ -24,6 +24,7 @@ from agentflow.server.protocols.problems import RefusalError, error_response, js
 from agentflow.server.protocols.runs_api import RunsApi
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores.store import Store
+from agentflow.support.arguments import checked
 from agentflow.workflow.hosting import store_for
 from agentflow.workflow.workflow import Workflow
 
@@ -42,6 +43,7 @@ class Server:
     function of a run's metadata, called when it goes on: plain, async or an async context manager.
     """
 
+    @checked(ConfigurationError, "engine")
     def __init__(
         self,
         *workflows: Workflow,

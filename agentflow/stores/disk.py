@@ -6,14 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
+from agentflow.errors import ConfigurationError
 from agentflow.stores.owners import Owners
 from agentflow.stores.store import Store
 from agentflow.stores.threads import in_store_thread
+from agentflow.support.arguments import checked
 
 T = TypeVar("T")
 
 
 class DiskStore(Store):
+    @checked(ConfigurationError)
     def __init__(self, path: str | PathLike[str], *, keep_events: bool = False) -> None:
         self.keep_events = keep_events
         self._name = str(path)

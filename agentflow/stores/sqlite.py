@@ -7,6 +7,7 @@ from typing import Any
 
 from agentflow.errors import ConfigurationError, StoreError
 from agentflow.stores.disk import DiskStore
+from agentflow.support.arguments import checked
 
 _APPLICATION_ID = int.from_bytes(b"aflw")
 _SCHEMA_VERSION = 1
@@ -43,6 +44,7 @@ SELECT run_id, number, entry FROM (
 class SQLiteStore(DiskStore):
     """A store in the file `path`. It waits up to `timeout` seconds when that is locked."""
 
+    @checked(ConfigurationError)
     def __init__(
         self, path: str | PathLike[str], *, timeout: float = 5, keep_events: bool = False
     ) -> None:

@@ -18,6 +18,7 @@ from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.remote.worker import Worker
 from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
+from agentflow.support.arguments import checked
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
 from agentflow.temporal.activities import HEARTBEAT_INTERVAL, Activities
@@ -37,6 +38,7 @@ class TemporalEngine(ExternalEngine):
     is reported, and a worker that is silent for `heartbeat_timeout` is replaced.
     """
 
+    @checked(ConfigurationError, "store")
     def __init__(
         self,
         server: str | Client | None = None,
@@ -58,6 +60,7 @@ class TemporalEngine(ExternalEngine):
         return f"TemporalEngine({self._service.address!r}, store={self.store!r})"
 
     @asynccontextmanager
+    @checked(ConfigurationError)
     async def worker(
         self, *workflows: Workflow, concurrency: int = 100, deps: MakeDeps | None = None
     ) -> AsyncIterator[None]:

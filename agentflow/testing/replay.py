@@ -10,6 +10,7 @@ from agentflow.errors import ConfigurationError, describe_error
 from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.models.retries import complete_with_retries
 from agentflow.stores.entries import dump_json
+from agentflow.support.arguments import checked
 from agentflow.testing.recordings import Json, Recordings, describe_call
 
 _FORMAT = 1
@@ -44,6 +45,7 @@ class RecordingClient(ChatClient):
 
     retry = None
 
+    @checked(ConfigurationError)
     def __init__(self, client: ChatClient, path: str | PathLike[str]) -> None:
         self._client, self._wrapped = client, (client,)
         self._file = _open_files.setdefault(Path(path).resolve(), _File(Path(path).resolve()))
@@ -61,6 +63,7 @@ class RecordingClient(ChatClient):
 class ReplayClient(ChatClient):
     """A client that answers from a recording. A request that isn't in it fails with a diff."""
 
+    @checked(ConfigurationError)
     def __init__(self, path: str | PathLike[str]) -> None:
         calls = _read_calls(Path(path))
         try:

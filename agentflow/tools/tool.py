@@ -13,6 +13,7 @@ import anyio
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolResult
+from agentflow.support.arguments import checked
 from agentflow.support.digests import digest
 from agentflow.support.signatures import Signature
 from agentflow.support.threads import call_in_thread
@@ -125,6 +126,7 @@ gated_tools: WeakSet[Tool] = WeakSet()
 def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+@checked(WorkflowBuildError, "function")
 def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:

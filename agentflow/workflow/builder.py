@@ -24,12 +24,14 @@ from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.topology import Join
 from agentflow.graph.validation import validate
 from agentflow.runtime.maps import run_map
+from agentflow.support.arguments import checked
 from agentflow.workflow.workflow import Workflow
 
 
 class WorkflowBuilder:
     """A builder of nodes and edges. A node is an executor, agent, port, workflow or id to bind."""
 
+    @checked(WorkflowBuildError, "start_executor")
     def __init__(self, start_executor: NodeLike, *, name: str = "workflow") -> None:
         self._name = name
         self._bindings = Bindings()
@@ -41,6 +43,7 @@ class WorkflowBuilder:
         self._final: set[str] = set()
         self._intermediate: set[str] = set()
 
+    @checked(WorkflowBuildError, "source", "target")
     def add_edge(
         self,
         source: NodeLike,
@@ -58,6 +61,7 @@ class WorkflowBuilder:
             self.add_edge(source, target)
         return self
 
+    @checked(WorkflowBuildError, "source", "default")
     def add_switch(
         self, source: NodeLike, cases: Iterable[Case], default: NodeLike | None = None
     ) -> Self:
@@ -69,6 +73,7 @@ class WorkflowBuilder:
             raise WorkflowBuildError("add_switch needs at least one case.")
         return self._add(EdgeGroup(tuple(edges), is_switch=True))
 
+    @checked(WorkflowBuildError, "source", "targets")
     def add_fan_out_edges(
         self, source: NodeLike, targets: Iterable[NodeLike], selector: Selector | None = None
     ) -> Self:

@@ -11,7 +11,7 @@ import anyio
 import anyio.lowlevel
 
 from agentflow.agents.agent import AIAgent
-from agentflow.errors import InvalidInputError, RunStateError
+from agentflow.errors import InvalidInputError, RunStateError, WorkflowBuildError
 from agentflow.graph import diagrams
 from agentflow.graph.diagram_model import diagram_of
 from agentflow.graph.executor import Executor
@@ -23,6 +23,7 @@ from agentflow.runtime.control import Control
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.stores.store import Store
+from agentflow.support.arguments import checked
 from agentflow.workflow.agent import WorkflowAgent
 
 
@@ -146,6 +147,7 @@ class Workflow:
         """This workflow as a node of another. Its final outputs go along that node's edges."""
         return Subworkflow(self.name if id is None else id, self._graph)
 
+    @checked(WorkflowBuildError, "name")
     def as_agent(
         self, name: str | None = None, *, description: str = "", output_type: Any = None
     ) -> AIAgent:
@@ -161,6 +163,7 @@ class Workflow:
         """Like `to_mermaid`, in Graphviz's language."""
         return diagrams.to_dot(diagram_of(self._graph, expand))
 
+    @checked(InvalidInputError)
     def export_image(self, path: str | PathLike[str], *, expand: bool = False) -> None:
         """Write an SVG or PNG, by the name's ending, with the Graphviz on this machine."""
         diagrams.export_image(self.to_dot(expand=expand), Path(path))

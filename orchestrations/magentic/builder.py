@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentflow import AIAgent, ChatClient, Executor, WorkflowBuilder, WorkflowBuildError
-from orchestrations.builder import OrchestrationBuilder, check_limit
+from orchestrations.builder import OrchestrationBuilder, check_limit, check_type
 from orchestrations.magentic.orchestrator import Orchestrator, Settings
 from orchestrations.magentic.prompts import MagenticPrompts
 from orchestrations.participants import Participant, as_manager, as_node, description_of, name_of
@@ -32,6 +32,8 @@ class MagenticBuilder(OrchestrationBuilder):
         super().__init__(name)
         self._manager = manager
         self._workers = workers
+        check_type("prompts", prompts, MagenticPrompts | None, "MagenticPrompts")
+        check_type("required", required, list | tuple | set, "a list of workers")
         prompts = prompts or MagenticPrompts()
         names = tuple(map(name_of, required))
         self._settings = Settings(max_rounds, max_stalls, max_resets, review_plan, prompts, names)

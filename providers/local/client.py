@@ -11,6 +11,7 @@ import anyio
 from agentflow import ChatClient, ChatReply, ChatRequest, ModelError, TextContent, ToolCall, Usage
 from providers.local import engine
 from providers.local.prompt import NO_TOOL, answer_prompt, forces_a_tool, tool_prompt
+from providers.options import check_options
 from providers.unsupported import Unsupported
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -25,6 +26,7 @@ class LocalChatClient(ChatClient):
     provider = "mistral.rs"
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
+        check_options(model=model)
         self.model = self._source = model
         self._unsupported = Unsupported("The embedded model", _LACKING_SETTINGS)
 

@@ -24,6 +24,7 @@ from providers.encodings import tokenizer_for
 from providers.openai_api.connection import Connection
 from providers.openai_api.endpoint import Key
 from providers.openai_api.profiles import ServerProfile
+from providers.options import check_options
 from providers.prices import priced
 from providers.unsupported import Unsupported
 
@@ -77,6 +78,8 @@ class OpenAIClient(ChatClient):
         requests_per_minute: float | None = None,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
+        check_options(model=model, retry=retry, extra_body=extra_body)
+        check_options(max_concurrency=max_concurrency, requests_per_minute=requests_per_minute)
         if max_concurrency is not None and max_concurrency < 1:
             raise ConfigurationError("max_concurrency must be 1 or more, or None.")
         if requests_per_minute is not None and not requests_per_minute > 0:

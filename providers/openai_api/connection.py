@@ -11,6 +11,7 @@ from agentflow import ConfigurationError, ModelError, ModelUnavailableError
 from providers.openai_api.endpoint import Endpoint, Key
 from providers.openai_api.failures import StreamError, refusal
 from providers.openai_api.profiles import ServerProfile
+from providers.options import check_options
 
 if TYPE_CHECKING:  # the SDK takes most of a second to import, so that waits for the first call
     from openai import AsyncOpenAI
@@ -35,7 +36,14 @@ class Connection:
         profile: ServerProfile | str | None,
         timeout: float | None,
     ) -> None:
+        check_options(base_url=base_url, timeout=timeout)
+        if not (isinstance(api_key, str | None) or callable(api_key)):
+            raise ConfigurationError("api_key takes text, or a function that gives a token.")
         if client is not None:
+            if not hasattr(client, "with_options"):
+                raise ConfigurationError(
+                    f"client takes an AsyncOpenAI, not {type(client).__name__}."
+                )
             if base_url or api_key:
                 raise ConfigurationError(
                     "A ready client has its own base URL and key. Give neither."

@@ -10,6 +10,7 @@ from agentflow import ConfigurationError, Embedder, InvalidInputError, ModelErro
 from providers.openai_api.connection import Connection
 from providers.openai_api.endpoint import Key
 from providers.openai_api.profiles import ServerProfile
+from providers.options import check_options
 from providers.prices import priced
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class OpenAIEmbedder(Embedder):
         retry: Retry | None = Embedder.retry,
         batch_size: int = 100,
     ) -> None:
+        check_options(model=model, retry=retry, batch_size=batch_size)
         if batch_size < 1:
             raise ConfigurationError("batch_size must be 1 or more.")
         self._connection = Connection(base_url, api_key, client, profile, timeout)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from agentflow.errors import ConfigurationError
 from agentflow.stores.store import Store
 from agentflow.stores.threads import in_store_thread_within
+from agentflow.support.arguments import checked
 from agentflow.support.digests import digest_of_text
 
 T = TypeVar("T")
@@ -48,6 +49,7 @@ class PostgresStore(Store):
     It creates its tables at first use. It waits `timeout` seconds for a connection or a lock.
     """
 
+    @checked(ConfigurationError)
     def __init__(self, dsn: str, *, timeout: float = 5, keep_events: bool = False) -> None:
         try:
             from agentflow.stores.postgres.claims import Claims

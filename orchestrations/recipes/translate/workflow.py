@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
+from os import PathLike
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
 from agentflow import ChatClient, InvalidInputError, Workflow, WorkflowBuilder
+from orchestrations.builder import check_type
 from orchestrations.recipes.translate.checks import Checks
 from orchestrations.recipes.translate.documents import Assembler, Reporter, Splitter
 from orchestrations.recipes.translate.formats import FORMATS, Format
@@ -39,6 +42,11 @@ def translate(
     Each segment is revised until it passes the checks and scores `threshold`, or `max_rounds` are
     used. With `strict`, a segment that doesn't pass fails the run.
     """
+    check_type("to", to, str, "a language's name or code")
+    check_type("threshold", threshold, Real, "a number")
+    check_type("max_rounds", max_rounds, Real, "a number")
+    check_type("evaluator", evaluator, ChatClient | None, "a ChatClient")
+    check_type("memory", memory, str | PathLike | None, "a path")
     if not (0 <= threshold <= 10 and 1 <= max_rounds <= _MOST_ROUNDS):
         raise InvalidInputError(f"threshold is 0 to 10, and max_rounds is 1 to {_MOST_ROUNDS}.")
     if format is not None and format not in FORMATS:
