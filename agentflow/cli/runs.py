@@ -1,6 +1,7 @@
 """`agentflow runs`: looking after a store."""
 
 import json as json_module
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -9,14 +10,18 @@ import typer
 
 from agentflow.cli.options import DEFAULT_STORE, Json, RunId, StoreName, Verbose, open_store
 from agentflow.errors import RunNotFoundError
+from agentflow.messages.contents import ReasoningContent, ToolCall, ToolResult
+from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
-from agentflow.messages.texts import jsonable
-from agentflow.runtime.checkpoints.overview import overview
+from agentflow.messages.texts import as_json, jsonable
+from agentflow.runtime.checkpoints.overview import overview, stored_messages
 from agentflow.runtime.remote.remote_run import take_over_from_workers
 from agentflow.status import RunStatus
 from agentflow.stores.entries import dump_json
 from agentflow.stores.log import RunLog
 from agentflow.support.terminal import one_line
+
+_MOST_WORK, _LONGEST_TEXT = 30, 300
 
 app = typer.Typer(help="List, show, fork, prune, cancel and delete stored runs.")
 
@@ -42,12 +47,12 @@ def list_runs(
 def show(
     run_id: RunId, store: StoreName = DEFAULT_STORE, json: Json = False, verbose: Verbose = False
 ) -> None:
-    """Show a run's status, usage, limits, checkpoints, open requests and outputs."""
-    run = overview(anyio.run(RunLog(open_store(store), run_id).read_history))
+    """Show a run's status, usage, limits, checkpoints, requests, outputs and latest calls."""
+    run = overview(history := anyio.run(RunLog(open_store(store), run_id).read_history))
     if json:
         print(json_module.dumps(run))
     else:
-        _print_table(_rows_of(run))
+        _print_table([*_rows_of(run), *[*_work_in(stored_messages(history))][-_MOST_WORK:]])
 
 
 @app.command()
@@ -111,6 +116,19 @@ def _rows_of(run: dict[str, Any]) -> list[tuple[str, ...]]:
         ),
         *(("output", dump_json(output)) for output in run["outputs"]),
     ]
+
+
+def _work_in(messages: list[ChatMessage]) -> Iterator[tuple[str, ...]]:
+    """Reasoning, calls and their results, which also say what an approver changed or refused."""
+    names = {call.id: call.name for message in messages for call in message.tool_calls}
+    for author, part in ((m.author_name, part) for m in messages for part in m.contents):
+        match part:
+            case ReasoningContent(text):
+                yield "reasoning", f"{author}: {text}"[:_LONGEST_TEXT]
+            case ToolCall(name, arguments):
+                yield "call", f"{author}: {name} with {as_json(arguments)}"[:_LONGEST_TEXT]
+            case ToolResult(call_id, text):
+                yield "result", f"{names.get(call_id, 'a tool')}: {text}"[:_LONGEST_TEXT]
 
 
 def _local(time: datetime) -> str:

@@ -63,3 +63,17 @@ def test_a_piped_line_that_is_no_answer_stops_the_chat(agentflow):
         True,
         False,
     )
+
+
+def test_an_approver_gives_a_reason_or_another_amount_and_runs_show_has_both(agentflow):
+    changed = '{"approve": true, "arguments": {"order": 1001, "amount": 2}}'
+    for run_id, answer, told in [
+        ("a", "No, too late.", "too late."),
+        ("b", changed, "Refunded 2.00"),
+    ]:
+        with serving(support_desk) as server:
+            options = ["--store", "runs.db", "--run-id", run_id]
+            done = agentflow(*chat(server), *options, input=f"Refund me\n{answer}\n".encode())
+        assert told in done.stdout
+        shown = agentflow("runs", "show", run_id, "--store", "runs.db").stdout.splitlines()
+        assert told in [line for line in shown if line.startswith("result")][-1]

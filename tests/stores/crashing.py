@@ -120,7 +120,6 @@ async def work(store_name, place, folder):
     store = getattr(stores, store_name)(place)
     with (folder / "log").open("a") as file:
         workflow = build(lambda line: print(line, file=file, flush=True))
-        logging.disable(logging.WARNING)  # of the timeouts
         is_new = not await store.list_runs()
         print("ready", flush=True)
         run = await (
@@ -173,6 +172,7 @@ def crash(store_name, kills, postgres=None, seed=0):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # of the timeouts
     if sys.argv[1].isdigit():
         with Postgres() as server:
             for name in STORES:

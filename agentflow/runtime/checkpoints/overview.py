@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
 from agentflow.errors import describe_error
+from agentflow.messages.message import ChatMessage, each_once
 from agentflow.runtime.state import request_id
 from agentflow.status import Checkpoint
 from agentflow.stores.entries import LINEAGE, damaged
@@ -63,3 +64,11 @@ def at_checkpoint(history: History, checkpoint: Checkpoint) -> dict[str, Any]:
         "mail": [{name: each[name] for name in ("from", "to", "message")} for each in letters],
         "state": state,
     }
+
+
+def stored_messages(history: History) -> list[ChatMessage]:
+    """Every message that the run has stored, oldest first."""
+    pool, values = history.pool.sibling(), history.values
+    keys = [key for key, value in values.items() if type(value) is dict and "$message" in value]
+    messages = (decode({"$ref": key}, pool, BUILT_IN, "a message") for key in keys)
+    return each_once(messages)
