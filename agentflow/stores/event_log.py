@@ -79,9 +79,15 @@ class EventLog:
         self._waiting: list[Json] = []
         self._open_texts: dict[object, list[str]] = {}  # of updates that later ones can still join
         self._has_news = Signal()
+        self._number = 0  # of the next batch
+        self._unconfirmed: tuple[str, int] | None = None  # a batch's text, and its length
 
     async def open(self) -> None:
         last = await last_batch(self._store, self._run_id)
+        if unconfirmed := self._unconfirmed:
+            ours, self._unconfirmed = Batch.read(self._run_id, self._number, unconfirmed[0]), None
+            if ours in await read_batches(self._store, self._run_id, self._number):
+                del self._waiting[: unconfirmed[1]]
         self._number = last.number + 1 if last else 0
         self._next_id = last.first_id + len(last.events) if last else 1
         self.relayed = last.relayed if last else 0
@@ -137,26 +143,35 @@ class EventLog:
     async def flush(self) -> None:
         with anyio.CancelScope(shield=True):
             async with self._turn:
-                if events := self._waiting[:]:
+                await self._confirm()
+                if self._waiting:
                     self._open_texts = {}
-                    await self._write(events)
-                    del self._waiting[: len(events)]
-                    self.on_write()
+                    self._unconfirmed = self._as_text(self._waiting), len(self._waiting)
+                    await self._confirm()
 
     def _append(self, fields: Json) -> None:
         self._waiting.append({"time": round(time(), 3), **fields})
         self._has_news.notify()
 
-    async def _write(self, events: list[Json]) -> None:
+    def _as_text(self, events: list[Json]) -> str:
         for event in events:
             if event["type"] in ("AgentResponseUpdateEvent", "ReasoningUpdateEvent"):
                 event["update"]["text"] = "".join(event["update"]["text"])
         batch = {"format": FORMAT, "first": self._next_id, "owed": self.is_owed, "events": events}
         batch |= {"relayed": self.relayed} if self.relayed else {}
-        text = without_keys(dump_json(batch))
+        return without_keys(dump_json(batch))
+
+    async def _confirm(self) -> None:
+        """A write that failed may have landed, so it is tried again just as it was."""
+        if self._unconfirmed is None:
+            return
+        text, count = self._unconfirmed
         if not await events_of(self._store, self._run_id).append(self._number, text):
             raise StoreError(f"Something else wrote to the events of run {self._run_id!r}.")
-        self._number, self._next_id = self._number + 1, self._next_id + len(events)
+        self._number, self._next_id = self._number + 1, self._next_id + count
+        del self._waiting[:count]
+        self._unconfirmed = None
+        self.on_write()
 
 
 def _last_turn(output: Any) -> Any:

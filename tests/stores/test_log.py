@@ -1,4 +1,8 @@
+import pytest
+
+from agentflow import StoreError
 from agentflow.stores import MemoryStore
+from agentflow.stores.event_log import EventLog, read_batches
 from agentflow.stores.log import Log
 
 
@@ -9,3 +13,28 @@ async def test_a_write_can_be_repeated_until_someone_else_has_written():
     assert not await log.append(0, "[2]")
     assert await log.append(1, "[2]")
     assert not await log.append(0, "[1]")
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+async def test_events_whose_write_was_not_acknowledged_are_logged_once(is_reopened):
+    class Forgetful(MemoryStore):
+        failures = 1
+
+        async def append_entry(self, run_id, number, text):
+            is_added = await super().append_entry(run_id, number, text)
+            self.failures -= 1
+            if self.failures == 0:
+                raise OSError("connection reset")
+            return is_added
+
+    await (log := EventLog(store := Forgetful(), "run")).open()
+    log.add_fields({"type": "first"})
+    with pytest.raises(StoreError):
+        await log.flush()
+    log.add_fields({"type": "second"})
+    if is_reopened:
+        await log.open()
+    await log.flush()
+    batches = await read_batches(store, "run")
+    logged = [(id, e["type"]) for b in batches for id, e in enumerate(b.events, b.first_id)]
+    assert logged == [(1, "first"), (2, "second")]
