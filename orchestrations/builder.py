@@ -25,7 +25,7 @@ class OrchestrationBuilder(ABC):
     def with_middleware(self, *middleware: Middleware) -> Self:
         """Wrap the calls of every agent in the workflow, at any depth, outside their own."""
         for each in middleware:
-            check_type("middleware", each, Middleware, "instances of Middleware")
+            check_type("middleware", each, Middleware, "instances of Middleware, each an argument")
         self._middleware += middleware
         return self
 

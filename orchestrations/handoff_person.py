@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from agentflow import (
     ChatMessage,
@@ -22,6 +23,7 @@ class HandBack:
     """A person's answer that returns the user to the agent who handed over, with a `note`."""
 
     note: str = ""
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}  # or a typo loses the note
 
     def __post_init__(self) -> None:
         if not isinstance(self.note, str):

@@ -57,7 +57,11 @@ class TransferInput:
     def checked(self, arguments: dict[str, Any]) -> str:
         """The arguments as JSON, if they are valid."""
         written = pydantic.TypeAdapter(dict[str, Any]).dump_json(arguments).decode()
-        self.adapter.validate_json(written)
+        try:
+            self.adapter.validate_json(written)
+        except pydantic.ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise AgentflowError(f"invalid arguments. {'; '.join(problems)}") from None
         return written
 
 

@@ -16,6 +16,7 @@ from agentflow.messages.response import Value
 from agentflow.models.model import ChatRequest, Model
 from agentflow.models.settings import ModelSettings, merged
 from agentflow.support.arguments import checked
+from agentflow.support.signatures import Signature
 from agentflow.support.tasks import awaited
 from agentflow.tools.calls import ToolCalls
 from agentflow.tools.tool import Tool, ToolLike, as_tools
@@ -85,9 +86,14 @@ class ChatAgent(AIAgent[Value]):
     ) -> None:
         if not isinstance(client, Model):
             raise WorkflowBuildError(f"ChatAgent needs a ChatClient, not {type(client).__name__}.")
+        if callable(instructions) and not Signature(instructions).takes(1):
+            raise WorkflowBuildError(f"The instructions of {name!r} must be a function of (ctx).")
         own = ModelSettings(temperature, max_output_tokens)
-        self.settings = merged(settings or ModelSettings(), own)
-        temperature, max_output_tokens = self.settings.temperature, self.settings.max_output_tokens
+        self._model_settings = merged(settings or ModelSettings(), own)
+        temperature, max_output_tokens = (
+            self._model_settings.temperature,
+            self._model_settings.max_output_tokens,
+        )
         self._middleware = as_middleware(middleware)
         if context_window is not None and context_window <= (max_output_tokens or 0):
             raise WorkflowBuildError(
@@ -109,7 +115,8 @@ class ChatAgent(AIAgent[Value]):
 
     @property
     def types(self) -> list[Any]:
-        return [*super().types, *(hint for tool in self.tools for hint in tool._types)]
+        of_tools = (hint for tool in self.tools for hint in tool._types)
+        return [*super().types, *of_tools, *(each.wrap_tool_call for each in self._middleware)]
 
     def _traits(self) -> list[object]:
         instructions = getattr(self.instructions, "__qualname__", self.instructions)
@@ -130,7 +137,7 @@ class ChatAgent(AIAgent[Value]):
                 turn.output_schema,
                 self.temperature,
                 self.max_output_tokens,
-                self.settings,
+                self._model_settings,
             )
             request = parts.models.with_settings(request)
             fitted = await self._fit(request, parts)
@@ -163,6 +170,7 @@ class ChatAgent(AIAgent[Value]):
 
 async def _run_tools(tools: dict[str, Tool], parts: TurnParts) -> bool:
     """Whether one of them ends the turn."""
+    tools = {name: tool for name, tool in tools.items() if name not in parts.models.withheld}
     batch = ToolCalls(parts.scope, tools, parts.transcript.added, parts.models.last_reply_key)
     try:
         return await batch.run(parts.transcript.note_result)

@@ -9,6 +9,8 @@ from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.models.model import ChatReply, ChatRequest
 from agentflow.tools.context import ToolContext
 
+_METHODS = ("wrap_model_call", "wrap_tool_call")
+
 
 class Middleware:
     """A wrapper of an agent's calls. Override either method, or both. A replay runs neither."""
@@ -33,10 +35,15 @@ class Middleware:
 
 
 def as_middleware(given: Iterable[Middleware]) -> tuple[Middleware, ...]:
-    listed = tuple(given) if isinstance(given, Iterable) else None
-    if listed is None or not all(isinstance(each, Middleware) for each in listed):
-        raise WorkflowBuildError(f"middleware takes instances of Middleware, not {given!r:.80}.")
-    for each in listed:
+    if not isinstance(given, Iterable):
+        raise WorkflowBuildError(f"middleware takes a list of Middleware, not {given!r:.80}.")
+    for each in (listed := tuple(given)):
+        if not isinstance(each, Middleware):
+            raise WorkflowBuildError(f"Each middleware is one Middleware, unlike {each!r:.80}.")
+        if all(getattr(type(each), name) is getattr(Middleware, name) for name in _METHODS):
+            raise WorkflowBuildError(
+                f"{type(each).__name__} must override {' or '.join(_METHODS)}."
+            )
         for method in (each.wrap_model_call, each.wrap_tool_call):
             if not inspect.iscoroutinefunction(method):
                 raise WorkflowBuildError(f"{method.__qualname__} must be an `async def`.")

@@ -21,8 +21,10 @@ from agentflow.models.model import ChatReply, ChatRequest, Model
 from agentflow.models.settings import UNNAMED_CHOICES, ModelSettings, merged
 from agentflow.support.ids import new_id
 from agentflow.support.writes import ABSENT
+from agentflow.tools.tool import Tool
 
 _LONGEST_MALFORMED = 500
+_WITHHELD = "-withheld"  # ends the key of a record beside a reply's
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class ModelCalls:
     transcript: Transcript
     settings: ModelSettings | None = None  # of this one run
     last_reply_key: str = ""  # in the journal, where its tool calls' keys derive from it
+    withheld: Sequence[str] = ()  # the tools that the last reply's model was not let call
 
     @property
     def context(self) -> AgentContext:
@@ -73,6 +76,7 @@ class ModelCalls:
                 await path.record(record := await self._add(reply, untrimmed), is_reply=True)
             else:
                 self.transcript.replay(record)
+            self.withheld = path.root.journal.records.get(path.key + _WITHHELD, ())
         self.transcript.has_reply = True
         self.scope.count(record.usage)
         message: ChatMessage = record.messages[0]
@@ -96,7 +100,7 @@ class ModelCalls:
     async def _make(
         self, client: Model, request: ChatRequest, path: JournalPath, sink: TokenSink
     ) -> ChatReply:
-        scope, made, reply = self.scope, list[MeteredCall](), None
+        scope, made, reply, tools = self.scope, list[MeteredCall](), None, request.tools
 
         async def call_model(request: ChatRequest) -> ChatReply:
             if made:  # middleware wants another reply, and may yet choose between them
@@ -104,6 +108,7 @@ class ModelCalls:
             made.append(call := MeteredCall(scope, sink))
             answer = await call.make(client, request)
             _warn_of(answer, request, scope.agent_name)
+            _note_withheld(path, tools, request)
             return answer
 
         try:
@@ -164,6 +169,16 @@ def _text_of(reply: ChatReply) -> str:
 
 def _differs(reply: ChatReply, sink: TokenSink) -> bool:
     return bool(sink.pieces) and "".join(sink.pieces).split() != _text_of(reply).split()
+
+
+def _note_withheld(path: JournalPath, tools: Sequence[Tool], sent: ChatRequest) -> None:
+    """In the journal, since a replay runs no middleware."""
+    journal, key = path.root.journal, path.key + _WITHHELD
+    offered = () if sent.settings.tool_choice == "none" else [tool.name for tool in sent.tools]
+    withheld = [tool.name for tool in tools if tool.name not in offered]
+    if withheld or key in journal.records:
+        journal.reach(key)
+        journal.put(key, withheld)
 
 
 def _warn_of(reply: ChatReply, request: ChatRequest, name: str) -> None:

@@ -27,7 +27,9 @@ class Plan:
         self.topology = Topology(self.start.id, order, self._predecessors(), tuple(self._joins))
 
     def named_types(self) -> list[object]:
-        return [hint for node in self.nodes.values() for hint in node.named_types()]
+        wrappers = {id(each): each for node in self.nodes.values() for each in node.middleware}
+        hints = (hint for node in self.nodes.values() for hint in node.named_types())
+        return [*hints, *(each.wrap_tool_call for each in wrappers.values())]
 
     def names(self) -> TypeNames:
         """Worked out at first need, since most runs store and ask nothing."""

@@ -122,10 +122,10 @@ class TypedText:
 
     def parse(self, count: int) -> Any:
         text = "".join(self._pieces[:count])
-        if opening := re.search(r"[{\[]", text):
+        if opening := re.search(r"\A\s*(```\w*\s*)?(?=\[)|(?=\{)", text):
             with suppress(ValueError, TypeError):
                 data = pydantic_core.from_json(
-                    text[opening.start() :], allow_partial="trailing-strings"
+                    text[opening.end() :], allow_partial="trailing-strings"
                 )
                 return data.get("value") if self.is_wrapped and isinstance(data, dict) else data
         return None

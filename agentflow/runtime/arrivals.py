@@ -135,7 +135,8 @@ def _checked(id: str, request: Request, value: object) -> object:
     expected = Shape.of(request.response_type)
     takes_bools = any(option.cls in (bool, object) for option in expected.options)
     if not expected.accepts(value) or (isinstance(value, bool) and not takes_bools):
-        raise InvalidInputError(f"Request {id} needs {expected}, not {value!r:.80}.")
+        others = ", Approve or Refuse" * isinstance(request.data, ToolApprovalRequest)
+        raise InvalidInputError(f"Request {id} needs {expected}{others}, not {value!r:.80}.")
     if problem := broken_constraint(request.response_type, value):
         raise InvalidInputError(f"Request {id}: {problem}.")
     return copy_message(value)

@@ -3,10 +3,10 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from typing_extensions import get_type_hints
@@ -32,25 +32,35 @@ class Signature:
 
     @functools.cached_property
     def hints(self) -> dict[str, Any]:
-        definition = self.definition
+        hints = self.hints_of(None)
+        self._local_names = {}
+        return hints
+
+    def hints_of(self, names: Container[str] | None) -> dict[str, Any]:
+        """Of these parameters alone, as the others' types may exist only for a type checker."""
+        definition, global_names = self.definition, None
         if inspect.isclass(definition):
             definition = definition if is_dataclass(definition) else definition.__init__
         if not (inspect.isfunction(definition) or inspect.isclass(definition)):
             return {}
+        if names is not None and inspect.isfunction(definition):
+            chosen = {k: v for k, v in inspect.get_annotations(definition).items() if k in names}
+            global_names = inspect.unwrap(definition).__globals__
+            type_params = getattr(definition, "__type_params__", ())
+            definition = SimpleNamespace(__annotations__=chosen, __type_params__=type_params)
         try:
-            hints = get_type_hints(definition, localns=self._local_names, include_extras=True)
+            return get_type_hints(definition, global_names, self._local_names, include_extras=True)
         except NameError as error:
             raise WorkflowBuildError(
                 f"Can't read the annotations of {self.name}: {error}. They are used at run time, "
-                "so import the type outside `if TYPE_CHECKING`."
+                "so define or import the type at the module's top, outside `if TYPE_CHECKING`."
             ) from None
-        self._local_names = {}
-        return hints
 
     @functools.cached_property
     def bound_keywords(self) -> dict[str, Any]:
         """Those that a `partial` has filled."""
-        return self._function.keywords if isinstance(self._function, functools.partial) else {}
+        partials = (f for f in layers_of(self._function) if isinstance(f, functools.partial))
+        return {name: value for each in partials for name, value in each.keywords.items()}
 
     @property
     def returns(self) -> Any:
@@ -100,6 +110,16 @@ def attribute_hints(cls: type, only: Container[str] | None = None) -> list[Any]:
     return hints
 
 
+def layers_of(function: Any) -> Iterator[Any]:
+    """A function, and each that it wraps as a partial or a decorator."""
+    while function is not None:
+        yield function
+        is_partial = isinstance(function, functools.partial)
+        function = (
+            function.func if is_partial else inspect.getattr_static(function, "__wrapped__", None)
+        )
+
+
 def _without_partials(function: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
@@ -108,7 +128,7 @@ def _without_partials(function: Any) -> Any:
 
 def _definition_of(function: Any) -> Any:
     """The `def` behind a partial, a decorator, a bound method or a callable object."""
-    function = inspect.unwrap(_without_partials(function))
+    *_, function = layers_of(getattr(function, "__func__", function))
     if callable(function) and not (inspect.isroutine(function) or inspect.isclass(function)):
         function = type(function).__call__
     return getattr(function, "__func__", function)

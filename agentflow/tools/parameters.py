@@ -3,6 +3,7 @@
 from __future__ import annotations  # so that pydantic's parts load at first use
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
@@ -19,6 +20,7 @@ from agentflow.support.signatures import Signature
 from agentflow.tools.context import ToolContext
 
 Json = dict[str, Any]
+_CONTEXT = re.compile(r"(\w+\.)*ToolContext\b")  # whose argument need not exist at run time
 
 
 class InvalidCallError(Exception):
@@ -29,8 +31,12 @@ class Parameters:
     """The parameters of the tool `name` that a model fills. With a `schema`, nothing is checked."""
 
     def __init__(self, name: str, signature: Signature, schema: Json | None, skip: int = 0) -> None:
-        hints, declared = signature.hints, signature.parameters[skip:]
-        declared = [p for p in declared if p.name not in signature.bound_keywords]
+        declared = [
+            p for p in signature.parameters[skip:] if p.name not in signature.bound_keywords
+        ]
+        spelled_out = {p.name for p in declared if _CONTEXT.match(str(p.annotation))}
+        hints = signature.hints_of({p.name for p in declared} - spelled_out)
+        hints |= dict.fromkeys(spelled_out, ToolContext)
         self._positional = [p.name for p in declared if p.kind is p.POSITIONAL_ONLY]
         self._contexts = [
             p.name for p in declared if Shape.of(hints.get(p.name)).names(ToolContext)
@@ -94,6 +100,8 @@ def _model_of(
             raise WorkflowBuildError(
                 f"A model passes arguments by name, so the tool {name!r} can't take {parameter}."
             )
+        if re.search(r"\b(Agent|Workflow)Context\b", str(hints.get(parameter.name))):
+            raise WorkflowBuildError(f"In the tool {name!r}, make {parameter.name} a ToolContext.")
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[field] = _described(hints.get(parameter.name, Any)), default
     prepare_for_pydantic(hint for hint, _ in fields.values())

@@ -1,6 +1,10 @@
 """What a tool returned, as the text and media that a model can read."""
 
 import base64
+import io
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import datetime
 from typing import Any
 
 import pydantic_core
@@ -28,16 +32,33 @@ def readable(result: object) -> tuple[str, tuple[Media, ...]]:
         if isinstance(value := _decoded(value), Media):
             media.append(value)
             return f"[Attachment {len(media)}]"
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            return plain(value._asdict())
         if type(value) in (list, tuple):
             return list(map(plain, value))
         if type(value) is dict:
             return {key: plain(item) for key, item in value.items()}
+        if not isinstance(value, type) and (names := _shown_fields(value)):
+            count, parts = len(media), {name: plain(getattr(value, name)) for name in names}
+            with suppress(ValueError):
+                if len(media) == count:  # it may have its own way to be JSON
+                    return pydantic_core.from_json(_as_text(value))
+            return parts
         return value
 
     items = result if isinstance(result, list | tuple) else ()
     has_contents = any(isinstance(item, TextContent | Media) for item in items)
-    text = "\n".join(_as_text(plain(part)) for part in (items if has_contents else [result]))
+    try:
+        text = "\n".join(_as_text(plain(part)) for part in (items if has_contents else [result]))
+    except RecursionError:  # it holds itself
+        return repr(result), ()
     return text, tuple(media)
+
+
+def _shown_fields(record: Any) -> list[str]:
+    if declared := getattr(type(record), "__pydantic_fields__", None):
+        return [name for name, field in declared.items() if not field.exclude]
+    return [field.name for field in fields(record)] if is_dataclass(record) else []
 
 
 def _as_text(value: object) -> str:
@@ -49,6 +70,10 @@ def _as_text(value: object) -> str:
 def _decoded(value: Any) -> Any:
     if isinstance(value, TextContent | str):
         return well_formed(value if isinstance(value, str) else value.text)
+    if isinstance(value, datetime) and value != value:  # pandas' NaT
+        return None
+    if isinstance(value, io.BytesIO | io.StringIO):
+        return _decoded(value.getvalue())
     if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
         value = png
     if not isinstance(value, bytes | bytearray | memoryview):
@@ -67,6 +92,10 @@ def _decoded(value: Any) -> Any:
 
 def _exported(value: Any) -> Any:
     method = next((name for name in _EXPORTS if hasattr(type(value), name)), None)
+    if method == "to_csv" and type(index := getattr(value, "index", None)).__name__ == "RangeIndex":
+        return value.to_csv(
+            index=getattr(index, "name", None) is not None
+        )  # rows' numbers are no data
     return value if method is None else getattr(value, method)()
 
 
@@ -81,9 +110,10 @@ def _data_of(value: Any) -> object:
         return str(value)
     if hasattr(cls, "__iter__"):
         return list(value)
+    author = next(base for base in cls.__mro__ if "__repr__" in vars(base))
+    if author.__module__ != "builtins":  # who may have left something out on purpose
+        return repr(value)
     names = [*getattr(value, "__dict__", ()), *getattr(cls, "__slots__", ())]
     if public := [name for name in names if not name.startswith("_") and hasattr(value, name)]:
         return {name: getattr(value, name) for name in public}
-    if "__repr__" in vars(cls) and cls.__module__ != "builtins":
-        return repr(value)
     raise AgentflowError(f"a {cls.__name__} has no text or data to show")

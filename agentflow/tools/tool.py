@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
+from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 from weakref import WeakSet
@@ -15,7 +15,7 @@ from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolResult
 from agentflow.support.arguments import checked
 from agentflow.support.digests import digest
-from agentflow.support.signatures import Signature
+from agentflow.support.signatures import Signature, layers_of
 from agentflow.support.threads import call_in_thread
 from agentflow.tools.context import ToolContext
 from agentflow.tools.parameters import Parameters
@@ -47,7 +47,11 @@ class Tool:
     def __init__(self, function: Callable[..., Any], options: ToolOptions) -> None:
         if not callable(function):
             raise WorkflowBuildError(f"A tool must be a function, not {function!r}.")
-        self._function = function
+        # A gated tool that is renamed, decorated or bound stays gated.
+        inner = next((each for each in layers_of(function) if isinstance(each, Tool)), None)
+        self._options: ToolOptions = (inner._options if inner else ToolOptions()) | options
+        options, self._function = self._options, function
+        update_wrapper(self, function, updated=())
         self._signature = Signature(function)
         self.name = options.get("name") or _name_of(self._signature)
         if not _VALID_NAME.fullmatch(self.name):
@@ -60,14 +64,17 @@ class Tool:
         self.description = options.get("description") or self._signature.docstring
         self.ends_turn = options.get("ends_turn", False)
         self.requires_approval = options.get("requires_approval", False)
+        if not (callable(self.requires_approval) or isinstance(self.requires_approval, int | None)):
+            raise WorkflowBuildError("requires_approval takes True, False or a function.")
         self.timeout = options.get("timeout", 600)
         self.max_result_chars = options.get("max_result_chars", 100_000)
         if any(limit is not None and limit <= 0 for limit in (self.timeout, self.max_result_chars)):
             raise WorkflowBuildError(f"The tool {self.name!r} needs limits above 0, or None.")
         self.expose_errors = options.get("expose_errors", True)
         self._types: list[Any] = [*options.get("types", ()), function]  # which a plan looks into
-        first = next((parameter.name for parameter in self._signature.parameters), "")
-        self._lacks_self = first == "self" and first not in self._signature.hints
+        self._lacks_self = any(
+            p.name == "self" and p.annotation is p.empty for p in self._signature.parameters[:1]
+        )
         schema, skip = options.get("parameters"), self._lacks_self
         self._parameters = Parameters(self.name, self._signature, schema, skip)
         self.parameters = self._parameters.schema
@@ -83,6 +90,7 @@ class Tool:
             return self
         bound = copy.copy(self)
         bound._function, bound._lacks_self = MethodType(self._function, instance), False
+        vars(bound)["__wrapped__"] = bound._function
         bound._types = [*self._types, bound._function]
         return bound
 
@@ -126,7 +134,7 @@ gated_tools: WeakSet[Tool] = WeakSet()
 def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
-@checked(WorkflowBuildError, "function")
+@checked(WorkflowBuildError, "function", "requires_approval")
 def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:

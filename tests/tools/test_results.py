@@ -63,7 +63,7 @@ def row():
         (numpy.arange(2000), str(list(range(2000))).replace(" ", ""), ()),
         (
             pandas.DataFrame({"n": range(100)}),
-            ",n\n" + "".join(f"{n},{n}\n" for n in range(100)),
+            "n\n" + "".join(f"{n}\n" for n in range(100)),
             (),
         ),
     ],
