@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+from agentflow.support.secrets import without_secrets
+
 
 class AgentflowError(Exception):
     """The base of every agentflow error."""
@@ -57,7 +59,8 @@ class ExecutorError(RunError):
 
     def __str__(self) -> str:
         place = f" (It happened {self._place}.)" if self._place else ""
-        return f"Node {self.executor_id!r} failed: {describe_error(self.args[1])}{place}"
+        cause = describe_error(self.args[1])
+        return without_secrets(f"Node {self.executor_id!r} failed: {cause}{place}")
 
 
 class LimitExceededError(RunError):

@@ -29,7 +29,7 @@ class MessageInjectingExecutor(ChatProtocolExecutor):
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None]
     ) -> list[ChatMessage]:
-        if messages and messages[-1].refused == "input":  # so later agents pass it on too
+        if messages and messages[-1].refused in ("input", "call"):  # so later agents pass it on too
             return messages
         prefix = f"{_INJECTED}{ctx.idempotency_key}"
         return messages + [

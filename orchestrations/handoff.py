@@ -97,7 +97,6 @@ class HandoffBuilder(OrchestrationBuilder):
         """
         if not isinstance(embedder, Embedder):
             raise WorkflowBuildError(f"with_routing needs an Embedder, not {embedder!r:.80}.")
-        check_type("examples", examples, Mapping | None, "a mapping of agents to messages")
         check_type("threshold", threshold, Real | None, "a number")
         check_type("margin", margin, Real, "a number")
         if not (0 <= margin <= 1 and (threshold is None or -1 <= threshold <= 1)):
@@ -129,11 +128,12 @@ class HandoffBuilder(OrchestrationBuilder):
             raise WorkflowBuildError(f'next_turn is "last" or "start", not {self._next_turn!r}.')
         agents = self._agents()
         routes = self._routes(agents)
-        _refuse_unreachable(routes)
+        people = [name for name, each in agents.items() if isinstance(each, HumanParticipant)]
+        _refuse_unreachable(routes, people)
         start = name_of(self._start)
         router = Router(
             routes,
-            [name for name, each in agents.items() if isinstance(each, HumanParticipant)],
+            people,
             check_limit("max_hops", self._max_hops, 0),
             self._next_turn,
             self._autonomy,
@@ -209,10 +209,13 @@ def _described(routes: dict[str, Route]) -> dict[str, str]:
     return {name: about * (about != _UNDESCRIBED.format(name)) for name, about in targets.items()}
 
 
-def _refuse_unreachable(routes: Routes) -> None:
+def _refuse_unreachable(routes: Routes, people: list[str]) -> None:
+    """A person can only hand back."""
     reached = list(routes)[:1]
     for name in reached:
-        reached += [target for target in routes[name] if target not in reached]
+        reached += [
+            target for target in routes[name] if target not in reached and name not in people
+        ]
     if stranded := [name for name in routes if name not in reached]:
         raise WorkflowBuildError(
             f"No chain of transfers leads from {reached[0]!r} to {stranded[0]!r}. Add one with "

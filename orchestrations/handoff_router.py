@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
@@ -18,7 +18,14 @@ from orchestrations.coordinator import Coordinator, CoordinatorContext, StopCond
 from orchestrations.endings import EndReason
 from orchestrations.example_routing import ExampleRouting
 from orchestrations.handoff_person import SCOPE, HandBack
-from orchestrations.transfers import History, Route, Transfer, split_off_transfer, transfer_names
+from orchestrations.transfers import (
+    History,
+    Route,
+    Transfer,
+    guardrail_marks,
+    split_off_transfer,
+    transfer_names,
+)
 
 _NOT_MADE = "(Your last transfer was over the limit and was not made. The user is still with you.)"
 
@@ -140,7 +147,10 @@ class Router(Coordinator):
         seen = await made if inspect.isawaitable(made) else made
         if not (isinstance(seen, list) and all(isinstance(each, ChatMessage) for each in seen)):
             raise ContractError(f"history must return a list of ChatMessages, not {seen!r:.80}.")
-        return list({message.id: message for message in seen if message.contents}.values())
+        kept = {message.id: message for message in seen if message.contents}
+        dropped = (m for m in self._conversation if m.id not in kept and not m.refused)
+        marks = [replace(m, contents=(*own,)) for m in dropped if (own := guardrail_marks(m))]
+        return [*kept.values(), *marks]
 
     async def _after_reply(self, speaker: str, ctx: CoordinatorContext) -> None:
         self._replies += 1

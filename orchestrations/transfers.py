@@ -113,6 +113,12 @@ def taken_over(target: str, given: str) -> str:
     return f"{' '.join(target.splitlines())} has taken over.\n{given}".removesuffix("\n")
 
 
+def guardrail_marks(message: ChatMessage) -> list[ProviderContent]:
+    """They keep refused input out of later requests, so they must travel on."""
+    own = (part for part in message.contents if isinstance(part, ProviderContent))
+    return [part for part in own if part.origin == "agentflow.guardrail" and part.data["hides"]]
+
+
 def split_off_transfer(
     reply: list[ChatMessage], targets: Mapping[str, str]
 ) -> tuple[list[ChatMessage], Transfer | None]:
@@ -131,6 +137,8 @@ def split_off_transfer(
         kept = tuple(part for part in message.contents if not is_plumbing(part))
         if kept == message.contents:  # even an empty reply, which says that the agent spoke
             visible.append(message)
-        elif not all(isinstance(part, ReasoningContent | ProviderContent) for part in kept):
+        elif guardrail_marks(message) or not all(
+            isinstance(part, ReasoningContent | ProviderContent) for part in kept
+        ):
             visible.append(replace(message, contents=kept))
     return visible, transfer

@@ -66,7 +66,8 @@ class AgentExecutor(ChatProtocolExecutor):
                 "again. To repeat one, send its text or a new ChatMessage."
             )
 
-        if messages and messages[-1].refused == "input":  # which leaves nothing to answer
+        refused = messages[-1].refused if messages else None
+        if refused == "input" or (refused == "call" and self._output is None):  # nothing to answer
             self._transcript = transcript if options.keep_transcript else []
             refusal = AgentResponse(messages[-1:])
             return Turn(incoming if options.forward else refusal.messages, refusal)

@@ -129,7 +129,8 @@ class ChatAgent(AIAgent[Value]):
     async def respond(self, turn: AgentTurn) -> None:
         parts, offered = parts_of(turn), as_tools([*self.tools, *turn.tools])
         tools = {tool.name: tool for tool in offered}
-        system = await self._system_messages(turn)
+        if (system := parts.transcript.instructions) is None:
+            system = parts.transcript.instructions = await self._system_messages(turn)
         for tool_rounds in range(self.max_tool_rounds + 1):
             request = ChatRequest(
                 system + turn.messages,
@@ -173,6 +174,9 @@ async def _run_tools(tools: dict[str, Tool], parts: TurnParts) -> bool:
     tools = {name: tool for name, tool in tools.items() if name not in parts.models.withheld}
     batch = ToolCalls(parts.scope, tools, parts.transcript.added, parts.models.last_reply_key)
     try:
-        return await batch.run(parts.transcript.note_result)
+        is_final = await batch.run(parts.transcript.note_result)
     finally:
         parts.transcript.add_results(batch.results)
+    if batch.is_interrupted:
+        parts.transcript.mark_interrupted()
+    return is_final or batch.is_interrupted

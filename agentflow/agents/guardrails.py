@@ -13,7 +13,7 @@ from agentflow.errors import ContractError, GuardrailError, WorkflowBuildError
 from agentflow.events import GuardrailEvent
 from agentflow.execution.scopes import current_call
 from agentflow.messages.message import PROMPT, ChatMessage
-from agentflow.messages.refusals import refusal_mark, without_refused
+from agentflow.messages.refusals import UNCHECKED, refusal_mark, without_refused
 from agentflow.models.model import ChatReply, ChatRequest
 from agentflow.support.ids import new_id
 from agentflow.support.secrets import without_secrets
@@ -73,17 +73,16 @@ class InputGuardrail(Guardrail):
         self, request: ChatRequest, call_next: CallModel, ctx: AgentContext
     ) -> ChatReply:
         unheard, latest = _unchecked(ctx._transcript, request)
-        verdicts = {message: await self._reason_against(message.text, ctx) for message in unheard}
-        reasons = {message: reason for message, reason in verdicts.items() if reason is not None}
-        if not reasons:
+        reasons = {message: await self._reason_against(message.text, ctx) for message in unheard}
+        if not (refused := [message for message in unheard if reasons[message] is not None]):
             return await call_next(request)
         sent = {message.id for message in request.messages}
-        if any(message in latest or message.id not in sent for message in reasons):
-            raise self._refusal([*reasons.values()][-1], [*reasons])
+        if any(message in latest or message.id not in sent for message in refused):
+            raise self._refusal(str(reasons[refused[-1]]), refused)
         # Older ones, from before this agent joined in, must not fail every turn from now on.
-        rest = [message for message in request.messages if message not in reasons]
+        rest = [message for message in request.messages if message not in refused]
         reply = await call_next(replace(request, messages=view_for(ctx.agent_name, rest, False)))
-        return replace(reply, contents=[*reply.contents, refusal_mark(None, reasons)])
+        return replace(reply, contents=[*reply.contents, refusal_mark(None, refused)])
 
 
 class OutputGuardrail(Guardrail):
@@ -133,7 +132,10 @@ def _unchecked(
         return [], []
     name = transcript.name if transcript else None
     backwards = reversed(without_refused(transcript.earlier if transcript else request.messages))
-    since = takewhile(lambda m: m.role != "assistant" or m.author_name != name, backwards)
+    since = takewhile(
+        lambda m: (m.role, m.author_name) != ("assistant", name) or UNCHECKED in m.contents,
+        backwards,
+    )
     said = [m for m in since if not m.id.endswith(PROMPT)]
     users = [m for m in said if m.role == "user"]
     latest = takewhile(lambda m: m.role == "user", said[said.index(users[0]) :] if users else ())

@@ -14,16 +14,20 @@ from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import Content, ReasoningContent, ToolCall
 from agentflow.messages.message import ChatMessage
+from agentflow.messages.refusals import UNCHECKED
 from agentflow.messages.response import AgentResponse, Usage
+from agentflow.messages.texts import as_json
 from agentflow.models.events import ModelCallEvent
 from agentflow.models.metering import MeteredCall
 from agentflow.models.model import ChatReply, ChatRequest, Model
 from agentflow.models.settings import UNNAMED_CHOICES, ModelSettings, merged
 from agentflow.support.ids import new_id
 from agentflow.support.writes import ABSENT
+from agentflow.tools.calls import was_invalid
+from agentflow.tools.parameters import InvalidCallError
 from agentflow.tools.tool import Tool
 
-_LONGEST_MALFORMED = 500
+_LONGEST_MALFORMED, _LONGEST_INVALID = 500, 50_000
 _WITHHELD = "-withheld"  # ends the key of a record beside a reply's
 
 
@@ -58,7 +62,9 @@ class ModelCalls:
                     f"tool_choice is {choice!r}, but the tools of {self.transcript.name!r} are "
                     f"{offered}."
                 )
-            called = [call.name for message in self.transcript.added for call in message.tool_calls]
+            added = self.transcript.added
+            invalid = {r.call_id for m in added for r in m.tool_results if was_invalid(r)}
+            called = [call.name for m in added for call in m.tool_calls if call.id not in invalid]
             if choice in called or (called and choice == "required"):
                 settings = replace(settings, tool_choice=None)
         return request if settings is request.settings else replace(request, settings=settings)
@@ -73,13 +79,15 @@ class ModelCalls:
             self.last_reply_key = path.key
             if (record := await path.look_up(is_reply=True)) is ABSENT:
                 reply = await self._make(client, request, path, self.transcript.sink)
-                await path.record(record := await self._add(reply, untrimmed), is_reply=True)
+                contents = [_cut_if_rubbish(part, request.tools) for part in reply.contents]
+                record = await self._add(replace(reply, contents=contents), untrimmed)
+                await path.record(record, is_reply=True)
             else:
                 self.transcript.replay(record)
             self.withheld = path.root.journal.records.get(path.key + _WITHHELD, ())
-        self.transcript.has_reply = True
         self.scope.count(record.usage)
         message: ChatMessage = record.messages[0]
+        self.transcript.has_reply |= UNCHECKED not in message.contents
         return message
 
     async def call_aside(self, client: Model, request: ChatRequest) -> str:
@@ -127,6 +135,8 @@ class ModelCalls:
             self._announce(made, reply, sink.is_held and not self.transcript.is_aside)
             if reply is None or sink.is_held or (scope.middleware and _differs(reply, sink)):
                 sink.release()
+        if scope.is_guarded and not made:
+            reply = replace(reply, contents=[*reply.contents, UNCHECKED])
         return replace(reply, usage=sum((call.usage for call in made), Usage()))
 
     def _announce(self, made: list[MeteredCall], final: ChatReply | None, was_held: bool) -> None:
@@ -190,15 +200,29 @@ def _warn_of(reply: ChatReply, request: ChatRequest, name: str) -> None:
             warn(f"The model of {name!r} did not keep to tool_choice={choice!r}.")
 
 
+def _cut_if_rubbish(part: Content, tools: Sequence[Tool]) -> Content:
+    """Arguments that no tool takes are not sent back whole."""
+    if not isinstance(part, ToolCall):
+        return part
+    if part.malformed is None and len(text := as_json(part.arguments)) > _LONGEST_INVALID:
+        try:
+            next(tool for tool in tools if tool.name == part.name)._parameters.validate(
+                part.arguments
+            )
+        except (StopIteration, InvalidCallError) as error:
+            part = replace(part, arguments={}, malformed=f"({str(error)[:200]}) {text}")
+    if part.malformed is not None and len(part.malformed) > _LONGEST_MALFORMED:
+        return replace(part, malformed=f"{part.malformed[:_LONGEST_MALFORMED]}...")
+    return part
+
+
 def _with_sound_calls(contents: Sequence[Content], earlier: Sequence[ChatMessage]) -> list[Content]:
-    """Some servers give calls no id, or the same one each time. Rubbish is not sent back whole."""
+    """Some servers give calls no id, or the same one each time."""
     taken = {"", *(call.id for message in earlier for call in message.tool_calls)}
     unique: list[Content] = []
     for part in contents:
         if isinstance(part, ToolCall):
             part = replace(part, id=new_id()) if part.id in taken else part
             taken.add(part.id)
-            if part.malformed is not None and len(part.malformed) > _LONGEST_MALFORMED:
-                part = replace(part, malformed=f"{part.malformed[:_LONGEST_MALFORMED]}...")
         unique.append(part)
     return unique

@@ -15,6 +15,7 @@ from agentflow.errors import InvalidOutputError, WorkflowBuildError
 from agentflow.support.error_text import describe_invalid
 
 _OPENING = re.compile(r"[{\[]")
+_OBJECT = re.compile(r"""\{\s*(["']|\w+\s*:|$)""")
 _MOST_OPENINGS_TRIED = 50  # keeps the search linear in a reply full of stray brackets
 
 
@@ -37,7 +38,7 @@ class OutputFormat:
 
     def parse(self, text: str) -> Any:
         """The value in `text`, which may be fenced or stand among prose."""
-        problem, longest = "it holds no complete JSON value", 0
+        problem, longest, rest = "it holds no complete JSON value", 0, ""
         values: list[tuple[object, object]] = []  # as written, and as validated
         for source, value in _json_values(text):
             is_wrapper = self.is_wrapped and isinstance(value, dict) and list(value) == ["value"]
@@ -46,10 +47,11 @@ class OutputFormat:
                     json.dumps(value["value"]) if is_wrapper else source
                 )
                 values += [] if any(value == other for other, _ in values) else [(value, valid)]
+                rest = text.rpartition(source)[2]
             except pydantic.ValidationError as error:
                 if len(source) > longest:
                     problem, longest = describe_invalid(error), len(source)
-        if len(values) != 1:
+        if len(values) != 1 or _OBJECT.search(rest):  # what fits may be only an example
             raise InvalidOutputError("it holds several different answers" if values else problem)
         return values[0][1]
 

@@ -80,7 +80,7 @@ async def _valid_value(agent: Agent, turn: AgentTurn) -> object:
 
 async def _respond_once(agent: Agent, turn: AgentTurn) -> None:
     """An agent that journals nothing itself, such as one on another SDK, is recorded whole."""
-    scope, transcript, _, _ = parts_of(turn)
+    scope, transcript, models, _ = parts_of(turn)
     before, is_refused = len(transcript.added), False
     async with scope.path.child("respond", transcript.added) as path:
         if (record := await path.look_up(is_reply=True)) is not ABSENT:
@@ -99,7 +99,7 @@ async def _respond_once(agent: Agent, turn: AgentTurn) -> None:
             turn.add("assistant", [refusal.reply, refusal.mark])
             is_refused, transcript.ends_in_replay = True, False
         transcript.finish_message()
-        if not path.has_children:
+        if not (transcript.has_reply or models.last_reply_key):
             _warn_of_what_needs_a_model_call(turn)
         if is_refused or not path.has_children:
             record = AgentResponse(transcript.added[before:], None, scope.usage, id="")

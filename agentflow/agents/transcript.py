@@ -1,13 +1,14 @@
 """The conversation as one turn finds it, and what the turn adds."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentflow.agents.view import view_for
 from agentflow.execution.token_sink import TokenSink
 from agentflow.messages.contents import Content, ProviderContent, ToolResult
 from agentflow.messages.message import ChatMessage, Role
+from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
 
 
@@ -33,7 +34,8 @@ class Transcript:
     reassign: bool = True
     on_progress: Callable[[list[ChatMessage]], None] | None = None
     added: list[ChatMessage] = field(default_factory=list)
-    has_reply: bool = False  # from a model
+    instructions: list[ChatMessage] | None = None  # once they are worked out
+    has_reply: bool = False  # from a model, past any input guardrail
     is_aside: bool = False  # the call under way is no part of the conversation
     is_truncated: bool = False
     ends_in_replay: bool = False
@@ -77,6 +79,11 @@ class Transcript:
         for result in results:
             made = self._results.pop(result.call_id, None)
             self.added.append(made or ChatMessage("tool", result, author_name=self.name))
+
+    def mark_interrupted(self) -> None:
+        """So that no later agent acts before it has heard the person's message."""
+        last = self.added[-1]
+        self.added[-1] = replace(last, contents=(*last.contents, refusal_mark("call")))
 
     def reject_last(self, correction: str) -> None:
         """The agent remembers its bad reply and the correction. Nobody else gets them."""

@@ -53,6 +53,9 @@ class TurnScope:
         self.owes_a_value = schema is not None
         around = call.node.middleware if call and not in_middleware.get() else ()
         self.middleware = around + middleware
+        self.is_guarded: bool = bool(turn and turn.is_guarded) or any(
+            getattr(each, "_stage", "") == "input" for each in self.middleware
+        )
         caller = call.path if call else JournalRoot(Journal(), "")
         self.path = caller.child("turn", agent_name, transcript, schema, identity=identity)
         self.attempt = self.path  # the path of the `respond` that is under way

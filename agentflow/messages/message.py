@@ -78,8 +78,11 @@ class ChatMessage(_Caches):
         return [part for part in self.contents if isinstance(part, ToolResult)]
 
     @property
-    def refused(self) -> Literal["input", "output"] | None:
-        """What a guardrail refused, if this is the reply that it had the agent give instead."""
+    def refused(self) -> Literal["input", "output", "call"] | None:
+        """What a guardrail refused, if this is the reply that it had the agent give instead.
+
+        "call" marks the end of a turn in which a person refused a call, and sent a message too.
+        """
         last = self.contents[-1] if self.contents else None
         data = last.data if isinstance(last, ProviderContent) and last.origin == GUARDRAIL else {}
         return data.get("stage")
@@ -132,7 +135,8 @@ def closing_messages(turn: list[ChatMessage]) -> list[ChatMessage]:
 
 def _results_as_words(message: ChatMessage) -> ChatMessage:
     contents = [part for result in message.tool_results for part in (result.text, *result.media)]
-    return replace(message, role="assistant", contents=tuple(map(_as_content, contents)))
+    marks = message.contents[-1:] if message.refused else ()
+    return replace(message, role="assistant", contents=(*map(_as_content, contents), *marks))
 
 
 def _without_call_id(part: Content) -> Content:

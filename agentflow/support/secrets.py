@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
 _PASSWORD = re.compile(
-    r"(://[^\s:/@]*:)[^\s/?#]+(?=@)"  # in a URL
-    r"|(\bpassword['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)",  # as a setting or a field
+    r"(://[^\s:/@]*:)(?!\d+[/?#])[^\s?#]+(?=@)"  # in a URL
+    r"|(password['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)",  # as a setting or a field
     re.IGNORECASE,
 )
 _WORDS = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|[A-Z][a-z]{1,14}")

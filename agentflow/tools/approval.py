@@ -65,7 +65,7 @@ class Approval:
     async def ask(self, values: Json) -> Approved | Refuse:
         call, parameters = self.call, self.tool._parameters
         if self.path.noted(_SHOWN) is None:
-            self.path.note(_SHOWN, [parameters.as_json(values), digest(values)])
+            self.path.note(_SHOWN, [self._to_show(values), digest(values)])
         shown, shown_digest = self.path.noted(_SHOWN)
         request = ToolApprovalRequest(call.name, shown, call.id, self.scope.agent_name)
         question = self.scope.question(request, bool)._replace(tool=self.tool._fingerprint)
@@ -78,12 +78,16 @@ class Approval:
             return Approved(changed, parameters.validate(changed), f"{remark}\n")
         if digest(values) == shown_digest:
             return Approved(call.arguments, values)
-        return self._as_shown(parameters.as_json(values), shown, shown_digest)
+        return self._as_shown(self._to_show(values), shown, shown_digest)
 
     @property
     def _as_called(self) -> ToolApprovalRequest:
         """The answer's key, which no change to the tool can move."""
         return ToolApprovalRequest(self.call.name, self.call.arguments)
+
+    def _to_show(self, values: Json) -> Json:
+        shown: Json = _filled_in(self.tool._parameters.as_json(values), self.call.arguments)
+        return shown
 
     def _as_shown(self, now: Json, shown: Json, shown_digest: str) -> Approved:
         """For when a default or a validator no longer gives what the person saw."""
@@ -98,14 +102,23 @@ class Approval:
         return _problem(self.tool, answer) if isinstance(answer, Approve) else ""
 
 
+def _filled_in(written: Any, given: Any) -> Any:
+    """With what a class leaves out of its own JSON, since that runs too."""
+    if isinstance(written, dict) and isinstance(given, dict):
+        own = {key: _filled_in(value, given.get(key)) for key, value in written.items()}
+        return own | {key: value for key, value in given.items() if key not in own}
+    if isinstance(written, list) and isinstance(given, list) and len(written) == len(given):
+        return list(map(_filled_in, written, given))
+    return written
+
+
 def refusal_text(refusal: Refuse, scope: TurnScope) -> str:
     """A turn that ends hears a new message next. One that owes a value is told its words here."""
     reason = refusal.reason
     if isinstance(refusal, Interruption):
-        if not scope.owes_a_value:
+        if not scope.owes_a_value or scope.is_guarded:  # a guardrail has yet to see the words
             return f"{INTERRUPTED} {reason}".strip()
-        if not scope.middleware:  # which may be a guardrail that has yet to see them
-            reason = f"{reason} {refusal.words}".strip()
+        reason = f"{reason} {refusal.words}".strip()
     return f"{REFUSED} Their reason: {reason}" if reason else REFUSED
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 from agentflow.errors import (
     ContractError,
@@ -19,6 +20,7 @@ from agentflow.messages.contents import ToolCall, ToolResult, cancelled
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Refuse
 from agentflow.support.copies import copy_message
+from agentflow.support.digests import digest
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
@@ -29,6 +31,7 @@ from agentflow.tools.parameters import InvalidCallError
 from agentflow.tools.tool import Tool
 
 _LONGEST_COMPLAINT = 2000
+_INVALID = ("Error: invalid arguments", "Error: the arguments are not")
 
 
 class ToolCalls:
@@ -65,9 +68,14 @@ class ToolCalls:
                 if not is_replayed:
                     await path.record(result)
             is_final = call.name in self._tools and self._tools[call.name].ends_turn
-            return (is_final and not result.is_error) or INTERRUPTED in result.text
+            return is_final and not result.is_error
 
         return any(await map_concurrently(run_one, range(len(self._calls))))
+
+    @property
+    def is_interrupted(self) -> bool:
+        """By a refusal that came with a message, here or in an agent that a tool called."""
+        return any(INTERRUPTED in result.text for result in self.results)
 
     async def _result_of(self, call: ToolCall, path: JournalPath) -> ToolResult:
         """A model's mistake, a refusal or a tool's failure is a result too, for the model."""
@@ -86,9 +94,19 @@ class ToolCalls:
             return _failure(call, str(mistake))
 
         async def innermost(passed: ToolCall) -> ToolResult:
+            """Its result is kept, in case the middleware then asks a person, or fails."""
+            note = f"ran-{digest(next(repeats), passed.name, passed.arguments)}"
+            if isinstance(result := path.noted(note), ToolResult):
+                return result
             if passed == call:
-                return await self._execute(tool, values, context, call)
-            return await self._execute_changed(passed, context, path, is_approved)
+                result = await self._execute(tool, values, context, call)
+            else:
+                result = await self._execute_changed(passed, context, path, is_approved)
+            if self._scope.middleware and not result.is_error:
+                path.note(note, result)
+            return result
+
+        repeats = count()
 
         chain = Chain(self._scope.middleware, "wrap_tool_call", innermost, ToolResult, context)
         result = await chain.call(copy_message(call))
@@ -159,6 +177,11 @@ class ToolCalls:
             deps=scope.deps,
             _handler=WorkflowContext(scope.call, NOTHING, NOTHING, ()) if scope.call else None,
         )
+
+
+def was_invalid(result: ToolResult) -> bool:
+    """Whether its tool never ran, for the arguments that the model wrote."""
+    return result.is_error and result.text.startswith(_INVALID)
 
 
 def _failure(call: ToolCall, problem: str) -> ToolResult:

@@ -74,7 +74,7 @@ class WorkflowAgent(AIAgent):
             if message.id not in heard:
                 heard[message.id] = None
                 await _say(message, transcript, is_streamed=message.id in streamed)
-        state.outputs = []
+        state.outputs, transcript.has_reply = [], True
         last = next((m.id for m in reversed(transcript.added or transcript.earlier)), "")
         memory = {
             "last": last,
