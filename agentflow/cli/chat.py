@@ -1,7 +1,9 @@
 """A conversation at the console: each line of input is a turn, or the answer to a request."""
 
 import sys
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 
 from agentflow.cli.answers import ask_at_console, describe_request, read_line
 from agentflow.cli.invocation import Invocation
@@ -15,14 +17,29 @@ from agentflow.workflow.hosting import input_for
 from agentflow.workflow.workflow import Workflow
 
 
+@asynccontextmanager
 async def open_chat(
-    workflow: Workflow, invocation: Invocation, run_id: str | None, limits: LimitOptions
-) -> AbstractAsyncContextManager[StreamingRun]:
+    workflow: Workflow,
+    invocation: Invocation,
+    run_id: str | None,
+    limits: LimitOptions,
+    metadata: dict[str, str],
+) -> AsyncIterator[StreamingRun]:
     store, engine = invocation.open(may_create=True)
+    stream: Callable[..., AbstractAsyncContextManager[StreamingRun]] = partial(
+        workflow.stream, store=store, run_id=run_id, engine=engine, metadata=metadata
+    )
+    earlier = None
     if store is not None and run_id is not None and await RunLog(store, run_id).last():
         stored = await workflow.get_run(run_id, store=store, engine=engine)
-        return stored.resume_stream(limits=limits.over(stored.limits))
-    return workflow.stream(store=store, run_id=run_id, limits=limits.over(), engine=engine)
+        if metadata and metadata != stored.metadata:
+            raise InvalidInputError(f"Run {run_id!r} has other metadata, which can't be changed.")
+        stream, earlier, metadata = stored.resume_stream, stored.limits, stored.metadata
+    async with (
+        invocation.opened_deps(metadata) as deps,
+        stream(limits=limits.over(earlier), deps=deps) as run,
+    ):
+        yield run
 
 
 async def converse(run: StreamingRun, display: Display, invocation: Invocation) -> None:

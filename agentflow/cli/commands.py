@@ -15,7 +15,7 @@ from agentflow.cli.invocation import Invocation, open_engine
 from agentflow.cli.options import LimitOptions, open_store
 from agentflow.cli.output import Display, Style
 from agentflow.cli.parameters import PlaceholderClient
-from agentflow.cli.targets import load_workflow
+from agentflow.cli.targets import load_deps, load_workflow
 from agentflow.cli.worker import work
 from agentflow.workflow.hosting import input_for
 from agentflow.workflow.workflow import Workflow
@@ -41,6 +41,8 @@ def run(
     max_steps: options.MaxSteps = None,
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,
+    deps: options.Deps = None,
+    metadata: options.Metadata = None,
     record: options.Record = None,
     replay: options.Replay = None,
     json: options.Json = False,
@@ -50,7 +52,7 @@ def run(
     """Run a workflow, showing its agents' tokens as they come."""
     display = Display(Style.chosen(json, quiet), hides_documents=output is not None)
     invocation = Invocation(
-        target, store, settings or [], model, base_url, temporal, record, replay, output
+        target, store, settings or [], model, base_url, temporal, record, replay, output, deps
     )
     build = invocation.load()
     given = read_input(text, file)
@@ -58,10 +60,17 @@ def run(
     built, limits = build(), LimitOptions(max_steps, max_model_calls, max_tokens).over()
 
     async def main() -> None:
-        async with built as workflow:
+        labels = options.read_metadata(metadata)
+        async with built as workflow, invocation.opened_deps(labels) as made:
             input = input_for(workflow, given)
             async with workflow.stream(
-                input, store=opened, run_id=run_id, limits=limits, engine=engine
+                input,
+                store=opened,
+                run_id=run_id,
+                limits=limits,
+                engine=engine,
+                deps=made,
+                metadata=labels,
             ) as run:
                 await run_interactively(run, display, invocation)
 
@@ -80,6 +89,8 @@ def chat(
     max_steps: options.MaxSteps = None,
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,
+    deps: options.Deps = None,
+    metadata: options.Metadata = None,
     record: options.Record = None,
     replay: options.Replay = None,
     json: options.Json = False,
@@ -89,12 +100,16 @@ def chat(
     """Talk with a workflow, a line a turn. End with Ctrl-D."""
     display = Display(Style.chosen(json, quiet))
     invocation = Invocation(
-        target, store, settings or [], model, base_url, temporal, record, replay
+        target, store, settings or [], model, base_url, temporal, record, replay, deps=deps
     )
     built, limits = invocation.load()(), LimitOptions(max_steps, max_model_calls, max_tokens)
 
     async def main() -> None:
-        async with built as workflow, await open_chat(workflow, invocation, run_id, limits) as run:
+        labels = options.read_metadata(metadata)
+        async with (
+            built as workflow,
+            open_chat(workflow, invocation, run_id, limits, labels) as run,
+        ):
             await converse(run, display, invocation)
 
     run_and_exit(main)
@@ -118,13 +133,16 @@ def resume(
     max_steps: options.MaxSteps = None,
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,
+    deps: options.Deps = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Go on with a stored run: after a crash, a failure or a halt, or with answers."""
     display = Display(Style.chosen(json, quiet), hides_documents=output is not None)
-    invocation = Invocation(target, store, settings or [], model, base_url, temporal, output=output)
+    invocation = Invocation(
+        target, store, settings or [], model, base_url, temporal, output=output, deps=deps
+    )
     build, (opened, engine) = invocation.load(), invocation.open(may_create=False)
     built, text = build(), None if message is None else read_text(message)
 
@@ -134,7 +152,10 @@ def resume(
             stored = await workflow.get_run(run_id, store=opened, engine=engine)
             responses = read_answers(stored, answers or [])
             limits = LimitOptions(max_steps, max_model_calls, max_tokens).over(stored.limits)
-            async with stored.resume_stream(input, responses=responses, limits=limits) as run:
+            async with (
+                invocation.opened_deps(stored.metadata) as made,
+                stored.resume_stream(input, responses=responses, limits=limits, deps=made) as run,
+            ):
                 await run_interactively(run, display, invocation)
 
     run_and_exit(main)
@@ -155,6 +176,7 @@ def serve(
     max_steps: options.MaxSteps = None,
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,
+    deps: options.Deps = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Serve workflows over HTTP: as models, as runs, and in a browser."""
@@ -165,7 +187,7 @@ def serve(
     listener, token = server.listen(host, port)
     built = [build() for build in builds]
     limits = LimitOptions(max_steps, max_model_calls, max_tokens).over()
-    anyio.run(server.serve, built, opened, engine, listener, token, limits)
+    anyio.run(server.serve, built, opened, engine, listener, token, limits, load_deps(deps))
 
 
 @app.command()
@@ -177,12 +199,13 @@ def worker(
     base_url: options.BaseUrl = None,
     store: options.StoreName = options.DEFAULT_STORE,
     concurrency: Annotated[int, typer.Option(min=1, help="Nodes at once, per target.")] = 100,
+    deps: options.Deps = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Work on the runs that others start with --temporal, until stopped."""
     builds = [Invocation(each, store, settings or [], model, base_url).load() for each in targets]
     engine = open_engine(temporal, open_store(store, may_create=True), settings or [])
-    anyio.run(work, [build() for build in builds], engine, concurrency)
+    anyio.run(work, [build() for build in builds], engine, concurrency, load_deps(deps))
 
 
 @app.command()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING
 from agentflow.cli.options import DEFAULT_STORE, open_store
 from agentflow.cli.output import note
 from agentflow.cli.parameters import PlaceholderClient
-from agentflow.cli.targets import OpenWorkflow, load_workflow
+from agentflow.cli.targets import OpenWorkflow, load_deps, load_workflow
 from agentflow.clients.client import ChatClient
 from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError
+from agentflow.execution.deps import opened_deps
 from agentflow.stores import Store
 from agentflow.testing.replay import RecordingClient, ReplayClient
 
@@ -35,6 +37,7 @@ class Invocation:
     record: Path | None = None
     replay: Path | None = None
     output: Path | None = None
+    deps: str | None = None
 
     def load(self) -> Callable[[], OpenWorkflow]:
         """Check the target now. Building waits, since a client may be slow to make."""
@@ -72,6 +75,9 @@ class Invocation:
             return store, open_engine(self.temporal, store, self.settings)
         return None if self.store is None else open_store(self.store, may_create=may_create), None
 
+    def opened_deps(self, metadata: Mapping[str, str]) -> AbstractAsyncContextManager[object]:
+        return opened_deps(None if self.temporal else load_deps(self.deps), metadata)
+
     @property
     def is_saved(self) -> bool:
         return bool(self.store or self.temporal)
@@ -83,13 +89,17 @@ class Invocation:
         options += ["--base-url", _unless_secret(self.base_url)] if self.base_url else []
         options += ["--temporal", self.temporal] if self.temporal else []
         options += ["--output", str(self.output)] if self.output else []
+        options += ["--deps", self.deps] if self.deps else []
         return shlex.join(["agentflow", verb, self.target, *arguments, *options])
 
     def _check_model_options(self) -> None:
         if self.record or self.replay:
             raise InvalidInputError("--record and --replay work only without --temporal.")
-        if self.model or self.base_url:
-            note("With --temporal, the workers' own --model and --base-url count, and not these.")
+        if self.model or self.base_url or self.deps:
+            note(
+                "With --temporal, the workers' own --model, --base-url and --deps count, and not "
+                "these."
+            )
 
 
 def open_engine(address: str, store: Store, settings: list[str]) -> TemporalEngine:

@@ -25,6 +25,16 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="A parameter of the target. Repeatable."),
 ]
+Deps = Annotated[
+    str | None,
+    typer.Option(
+        "--deps", metavar="FILE.py:NAME", help="A function from a run's metadata to its deps."
+    ),
+]
+Metadata = Annotated[
+    list[str] | None,
+    typer.Option("--metadata", metavar="NAME=VALUE", help="Of the run. Repeatable."),
+]
 Model = Annotated[
     str | None,
     typer.Option("--model", help="NAME, responses:NAME, azure:DEPLOYMENT, or local[:REPO]."),
@@ -71,6 +81,12 @@ class LimitOptions(NamedTuple):
         """Those that were given, and for the rest, `limits` or the defaults."""
         given = {name: value for name, value in self._asdict().items() if value is not None}
         return replace(limits or Limits(), **given)
+
+
+def read_metadata(options: list[str] | None) -> dict[str, str]:
+    if wrong := [option for option in options or () if "=" not in option]:
+        raise InvalidInputError(f"--metadata takes NAME=VALUE, unlike {wrong[0]!r}.")
+    return dict(option.split("=", 1) for option in options or ())
 
 
 def open_store(name: str, *, may_create: bool = False) -> Store:

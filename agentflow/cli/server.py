@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from agentflow.cli.output import note
 from agentflow.cli.targets import OpenWorkflow
 from agentflow.errors import ConfigurationError
+from agentflow.execution.deps import MakeDeps
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.stores import Store
@@ -46,6 +47,7 @@ async def serve(
     listener: socket.socket,
     token: str | None,
     limits: Limits | None,
+    deps: MakeDeps | None,
 ) -> None:
     import uvicorn
 
@@ -53,7 +55,7 @@ async def serve(
 
     async with AsyncExitStack() as stack:
         workflows = [await stack.enter_async_context(each) for each in built]
-        app = Server(*workflows, store=store, engine=engine, token=token, limits=limits)
+        app = Server(*workflows, store=store, engine=engine, token=token, limits=limits, deps=deps)
         await store.list_runs()  # a file that is no store fails now
         host, port = listener.getsockname()[:2]
         address = f"[{host}]" if ":" in host else host

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +14,9 @@ from typing import TypeAlias
 from agentflow.cli.output import note
 from agentflow.cli.parameters import MakeClient, Parameters
 from agentflow.errors import InvalidInputError
+from agentflow.execution.deps import MakeDeps
 from agentflow.support.shapes import type_name
+from agentflow.support.signatures import Signature
 from agentflow.workflow.workflow import Workflow
 
 _BESIDE_US = ("providers", "orchestrations")
@@ -33,6 +36,16 @@ def load_workflow(target: str, settings: list[str]) -> Callable[[MakeClient], Op
         )
     parameters = Parameters(target, found, settings)
     return lambda make_client: _opened(target, found(**parameters.with_clients(make_client)))
+
+
+def load_deps(name: str | None) -> MakeDeps | None:
+    if name is None:
+        return None
+    if not (":" in name and callable(found := _find(name)) and Signature(found).takes(1)):
+        raise InvalidInputError(
+            "--deps takes file.py:name or module:name, of a function of (metadata)."
+        )
+    return found
 
 
 @asynccontextmanager
@@ -67,6 +80,7 @@ def _import_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
+@cache  # a target and its deps may be in one file
 def _import_file(path: Path) -> ModuleType:
     # Under its own name where that is free, so that its neighbours import the same module.
     is_taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names

@@ -11,15 +11,18 @@ import anyio
 
 from agentflow.cli.output import note
 from agentflow.cli.targets import OpenWorkflow
+from agentflow.execution.deps import MakeDeps
 
 if TYPE_CHECKING:
     from agentflow.temporal import TemporalEngine
 
 
-async def work(built: Sequence[OpenWorkflow], engine: TemporalEngine, concurrency: int) -> None:
+async def work(
+    built: Sequence[OpenWorkflow], engine: TemporalEngine, concurrency: int, deps: MakeDeps | None
+) -> None:
     async with AsyncExitStack() as stack:
         workflows = [await stack.enter_async_context(each) for each in built]
-        async with engine.worker(*workflows, concurrency=concurrency):
+        async with engine.worker(*workflows, concurrency=concurrency, deps=deps):
             with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
                 note(f"Working on {', '.join(w.name for w in workflows)} for {engine!r}")
                 await anext(signals)

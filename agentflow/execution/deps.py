@@ -19,7 +19,8 @@ def given_deps(deps: object) -> Any:
     if deps is None:
         raise ContractError(
             "ctx.deps was read, but the run was given none. Pass deps= to run, stream or resume, "
-            "as they are never stored. A Server and engine.worker take a function as deps=."
+            "as they are never stored. A Server and engine.worker take a function as deps=, "
+            "and so does the command line as --deps."
         )
     return deps
 

@@ -120,3 +120,24 @@ def test_a_run_at_a_limit_goes_on_under_a_higher_one_and_keeps_the_others(agentf
     assert ("Passed" in resumed.stdout, resumed.stderr, len(server.bodies)) == (True, "", 2)
     assert "max_model_calls=2, max_tokens=9999" in agentflow("runs", "show", "r").stdout
     assert "failed" not in agentflow("runs", "list", "--status", "failed").stdout
+
+
+def test_deps_are_made_from_the_metadata_at_each_command(agentflow, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from agentflow import *\n"
+        "def greet(text: str, ctx: WorkflowContext[None]) -> str: return f'{text}, {ctx.deps}'\n"
+        "def deps(metadata): return metadata['user'].title()\n"
+        "flow = WorkflowBuilder(executor(greet)).build()\n"
+    )
+    shared = "--store", "db", "--deps", "app.py:deps", "--quiet"
+    first = agentflow(
+        "run", "app.py:flow", "Hi", "--run-id", "r", "--metadata", "user=ada", *shared
+    )
+    second = agentflow("resume", "app.py:flow", "r", "--message", "Well", *shared)
+    third = agentflow("chat", "app.py:flow", "--run-id", "r", *shared, input=b"Bye")
+    assert (first.stdout + second.stdout + third.stdout).split("\n") == [
+        "Hi, Ada",
+        "Well, Ada",
+        "Bye, Ada",
+        "",
+    ]
