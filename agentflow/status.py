@@ -1,12 +1,13 @@
 """Where a run stands, and the points that it can go back to."""
 
 import enum
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from agentflow.errors import InvalidInputError
 
 _LONGEST_ID = 200
+_UNKNOWN = datetime.fromtimestamp(0, UTC)
 
 
 class RunStatus(enum.Enum):
@@ -19,6 +20,7 @@ class RunStatus(enum.Enum):
     HALTED = "halted"
     CANCELLED = "cancelled"
     FAILED = "failed"
+    SLEEPING = "sleeping"
 
 
 AT_REST = (RunStatus.IDLE, RunStatus.PENDING_REQUESTS)
@@ -36,13 +38,33 @@ class Checkpoint:
 
 @dataclass(frozen=True, slots=True)
 class RunSummary:
-    """A stored run at its last save. One whose process died still says RUNNING."""
+    """A stored run at its last save, at `time`. One whose process died still says RUNNING.
+
+    `title` is the start of its first input, and `wakes_at` its next deadline.
+    """
 
     id: str
     workflow: str
     status: RunStatus
     steps: int
     time: datetime
+    title: str = ""
+    created: datetime = _UNKNOWN
+    metadata: dict[str, str] = field(default_factory=dict, hash=False)
+    forked_from: str | None = None
+    wakes_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RequestSummary:
+    """A stored run's open request, made at `time`. `preview` is the start of its data, as text."""
+
+    run_id: str
+    id: str
+    port_id: str
+    preview: str
+    time: datetime
+    expires: datetime | None
 
 
 def check_run_id(run_id: str) -> str:

@@ -23,6 +23,7 @@ from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.outbox import bundle_turn, dispatch
 from agentflow.runtime.pauses import scopes_as_first_seen
 from agentflow.runtime.state import Cue, Effects, Request, RunState
+from agentflow.support.clock import now
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import glimpse
 from agentflow.support.secrets import without_secrets
@@ -141,7 +142,9 @@ class Activation:
             else:
                 scope.run.emit(ExecutorInvokedEvent(node.id, copy_message(message)))
                 question = (node.id, message, port.response_type)
-                requests.append(Request(node.id, scope.step, str(index), *question, "", self._cue))
+                requests.append(
+                    Request(node.id, scope.step, str(index), *question, "", self._cue, now())
+                )
         self._effects.requests = tuple(requests)
 
     def _park(self) -> None:
@@ -149,7 +152,7 @@ class Activation:
         self._instances.roll_back(node)
         unanswered = scope.journal.unanswered if scope.journal else {}
         paths = sorted(unanswered, key=lambda path: path.order)
-        requests = (Request(node.id, scope.step, p.key, *unanswered[p]) for p in paths)
+        requests = (Request(node.id, scope.step, p.key, *unanswered[p], time=now()) for p in paths)
         self._effects = Effects(requests=tuple(requests), is_parked=True)
         if scope.rebound_attribute and not self._instances.can_restore(node):
             self._effects.warnings.append(

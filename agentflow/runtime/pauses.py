@@ -17,8 +17,8 @@ from agentflow.runtime.state import (
     Report,
     Request,
     RunState,
-    request_id,
 )
+from agentflow.stores.entries import request_id
 from agentflow.support.writes import ABSENT, ScopeName
 
 

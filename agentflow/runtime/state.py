@@ -2,13 +2,14 @@
 
 import enum
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from agentflow.events import WorkflowOutputEvent
 from agentflow.messages.requests import ExternalRequest
 from agentflow.status import RunStatus
+from agentflow.stores.entries import request_id
 from agentflow.support.copies import copy_message
-from agentflow.support.digests import digest
 from agentflow.support.writes import ScopeName, Writes
 
 
@@ -55,16 +56,13 @@ class Request:
     response_type: Any
     tool: str = ""  # the fingerprint of the tool that an approval is for
     port_cue: Cue | None = None  # a port's answer travels on with this; None for `ask`
+    time: datetime | None = None  # unknown in format 1
 
     def id_in(self, lineage: str) -> str:
         return request_id(lineage, self.node_id, self.step, self.key)
 
     def for_caller(self, id: str) -> ExternalRequest:
         return ExternalRequest(id, self.asker, copy_message(self.data), self.response_type)
-
-
-def request_id(lineage: str, node_id: str, step: int, key: str) -> str:
-    return digest("request", lineage, node_id, step, key)[:12]
 
 
 @dataclass(slots=True)

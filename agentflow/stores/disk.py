@@ -31,7 +31,17 @@ class DiskStore(Store):
         return await self._in_thread(lambda: self._owners.claim(run_id, owner))
 
     async def release(self, run_id: str, owner: str) -> None:
-        await self._in_thread(lambda: self._owners.release(run_id, owner))
+        def release() -> None:
+            try:
+                if self._owners.claims.get(run_id) == owner:
+                    self._before_release(run_id)
+            finally:
+                self._owners.release(run_id, owner)
+
+        await self._in_thread(release)
+
+    def _before_release(self, run_id: str) -> None:
+        """A chance to index what the owner wrote."""
 
     def _owners_folder(self) -> Path:
         return self.path / ".owners"

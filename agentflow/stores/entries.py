@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, TypeAlias
 from agentflow.codec.value_pool import Json
 from agentflow.errors import StoreError, describe_error
 from agentflow.status import Checkpoint, RunStatus, RunSummary
+from agentflow.support.clock import read_time, write_time
+from agentflow.support.digests import digest
 
-FORMAT = 1
+FORMAT = 2
 LINEAGE = "lineage"  # the slot from which a run's request ids and idempotency keys derive
 
 Slots: TypeAlias = dict[str, Json]
@@ -40,6 +42,14 @@ class Driver(NamedTuple):
     is_stopping: bool = False
 
 
+class Origin(NamedTuple):
+    """How a run began."""
+
+    title: str
+    created: datetime
+    forked_from: str | None = None
+
+
 @dataclass(slots=True)
 class Entry:
     summary: RunSummary
@@ -49,6 +59,7 @@ class Entry:
     is_head: bool  # it needs no earlier entry
     driver: Driver | None = None
     events: list[Json] = field(default_factory=list)  # from workers, for the run's caller
+    origin: Origin | None = None  # in a head that a fork or a prune wrote
 
     def as_text(self) -> str:
         summary = self.summary
@@ -61,6 +72,8 @@ class Entry:
                 "steps": summary.steps,
                 "checkpoints": self.checkpoints_made,
                 "time": summary.time.isoformat(),
+                **({"wakes_at": write_time(summary.wakes_at)} if summary.wakes_at else {}),
+                **({"origin": _write_origin(self.origin)} if self.origin else {}),
                 "changes": list(map(_write_change, self.changes)),
                 "values": self.values,
                 **({"driver": self.driver._asdict()} if self.driver else {}),
@@ -85,14 +98,18 @@ def read_entry(run_id: str, number: int, text: str) -> Entry:
                 f"up to format {FORMAT}. Upgrade agentflow."
             )
         status, time = RunStatus(fields["status"]), datetime.fromisoformat(fields["time"])
+        wakes_at = read_time(fields.get("wakes_at"))
         return Entry(
-            RunSummary(run_id, fields["workflow"], status, int(fields["steps"]), time),
+            RunSummary(
+                run_id, fields["workflow"], status, int(fields["steps"]), time, wakes_at=wakes_at
+            ),
             int(fields["checkpoints"]),
             [_read_change(run_id, change) for change in fields["changes"]],
             dict(fields["values"]),
             fields.get("head", False),
             Driver(**fields["driver"]) if "driver" in fields else None,
             list(fields.get("events", ())),
+            _read_origin(**fields["origin"]) if "origin" in fields else None,
         )
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise damaged(run_id, f"entry {number} can't be read ({describe_error(error)})") from error
@@ -100,6 +117,18 @@ def read_entry(run_id: str, number: int, text: str) -> Entry:
 
 def damaged(run_id: str, how: str) -> StoreError:
     return StoreError(f"Run {run_id!r} is damaged: {how}. Restore it from a backup, or delete it.")
+
+
+def request_id(lineage: str, node_id: str, step: int, key: str) -> str:
+    return digest("request", lineage, node_id, step, key)[:12]
+
+
+def _write_origin(origin: Origin) -> Json:
+    return origin._asdict() | {"created": write_time(origin.created)}
+
+
+def _read_origin(title: str, created: str, forked_from: str | None) -> Origin:
+    return Origin(title, datetime.fromisoformat(created), forked_from)
 
 
 def _write_change(change: Change) -> dict[str, Any]:

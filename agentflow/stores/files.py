@@ -4,15 +4,17 @@ import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from agentflow.stores.disk import DiskStore
 from agentflow.stores.entries import dump_json
+from agentflow.stores.listing import Listing
 from agentflow.support.digests import digest_of_text
 from agentflow.support.files import write_atomically
 from agentflow.support.ids import new_id
 
-_LABEL = "run.json"
+_LABEL, _INDEX = "run.json", ".index.json"
 _ENTRY = re.compile(r"[0-9]{6,}\.json")
 
 
@@ -66,6 +68,33 @@ class FileStore(DiskStore):
                 shutil.rmtree(folder.rename(self.path / f".deleted-{new_id()}"))
 
         await self._in_thread(drop)
+
+    async def _load_listings(self) -> dict[str, Listing]:
+        def load() -> dict[str, Listing]:
+            with suppress(OSError, ValueError, LookupError, TypeError):  # it is made again
+                rows = json.loads((self.path / _INDEX).read_bytes())
+                return {stamp: Listing.read(*row) for stamp, row in rows.items()}
+            return {}
+
+        return await super()._load_listings() or await self._in_thread(load)
+
+    async def _save_listings(self, listings: dict[str, Listing]) -> None:
+        def save() -> None:
+            text = json.dumps({stamp: each.written() for stamp, each in listings.items()})
+            with suppress(OSError):  # the folder may be one that we can only read
+                write_atomically(
+                    self.path / _INDEX, text.encode(), self.path / f".{new_id()}.draft"
+                )
+
+        await super()._save_listings(listings)
+        await self._in_thread(save)
+
+    async def _last_entries(self) -> list[tuple[str, int, str]]:
+        """In one go, as the hop to a thread costs more than a file."""
+        ids = [run_id for run_id in await self.run_ids() if "\t" not in run_id]
+        return await self._in_thread(
+            lambda: [(id, *last) for id in ids for last in _read(self._folder(id), slice(-1, None))]
+        )
 
     def _folder(self, run_id: str) -> Path:
         """The digest keeps apart ids that differ only in case, or in what a name can't hold."""

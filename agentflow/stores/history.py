@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from agentflow.codec.built_in import BUILT_IN
+from agentflow.codec.decoder import decode
+from agentflow.codec.readable import preview, readable
 from agentflow.codec.value_pool import Json, ValuePool, referred_to
 from agentflow.errors import RunNotFoundError
 from agentflow.status import Checkpoint, RunStatus, RunSummary
-from agentflow.stores.entries import LINEAGE, Change, Entry, Slots, damaged, read_entry
+from agentflow.stores.entries import LINEAGE, Change, Entry, Origin, Slots, damaged, read_entry
 from agentflow.support.ids import new_id
 
 
@@ -26,7 +29,9 @@ class History:
             self.pool = ValuePool(self.values)
             self.latest: Slots = {}
             self.events: dict[int, list[Json]] = {}  # by the number of their entry
+            self.request_times: dict[str, datetime] = {}  # by slot, for format 1
             self._changes: list[Change] = []
+            self._head_entry = entry
         self.last_number = number
         self.summary = entry.summary
         self.checkpoints_made = entry.checkpoints_made
@@ -35,8 +40,25 @@ class History:
         self._changes += entry.changes
         for change in entry.changes:
             change.apply_to(self.latest)
+            for name in change.set:
+                if name.startswith("request:"):
+                    self.request_times[name] = entry.summary.time
         if entry.events:
             self.events[number] = entry.events
+
+    @property
+    def origin(self) -> Origin:
+        head = self._head_entry
+        if head.origin is not None:
+            return head.origin
+        times = [change.checkpoint.time for change in head.changes if change.checkpoint]
+        inputs = self.items(head.changes[0].set.get("inbox", [])) if head.changes else []
+        title = preview(readable(inputs[0]["message"], self.pool)) if inputs else ""
+        return Origin(title, min([head.summary.time, *times]))
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(decode(self.latest.get("metadata", {}), self.pool, BUILT_IN, "the metadata"))
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -61,15 +83,19 @@ class History:
         return {v["$message"] for v in self.values.values() if type(v) is dict and "$message" in v}
 
     def outputs(self, slots: Slots) -> list[Json]:
-        outputs = slots.get("outputs", [])
-        return list(self.pool.look_up(outputs["$ref"]) if isinstance(outputs, dict) else outputs)
+        return self.items(slots.get("outputs", []))
+
+    def items(self, node: Json) -> list[Json]:
+        """Those of a stored list."""
+        return list(self.pool.look_up(node["$ref"]) if isinstance(node, dict) else node)
 
     def forked(self, checkpoint: Checkpoint, run_id: str) -> Entry:
         slots = self.slots(checkpoint) | {LINEAGE: new_id()}
         steps, now = checkpoint.step + 1, datetime.now(UTC)
         summary = RunSummary(run_id, self.summary.workflow, RunStatus.HALTED, steps, now)
         start = Change(slots, checkpoint=replace(checkpoint, run_id=run_id))
-        return self._head(summary, checkpoint.id + 1, [start])
+        origin = Origin(self.origin.title, now, self.summary.id)
+        return self._head(summary, checkpoint.id + 1, [start], origin)
 
     def pruned(self, keep: int) -> Entry:
         kept = set(self.checkpoints[-keep:]) if keep else set()
@@ -82,16 +108,18 @@ class History:
                 changes.append(Change(slots, sorted(unset), change.checkpoint))
                 slots, unset = {}, set()
         changes.append(Change(slots, sorted(unset)))
-        return self._head(self.summary, self.checkpoints_made, changes)
+        return self._head(self.summary, self.checkpoints_made, changes, self.origin)
 
-    def _head(self, summary: RunSummary, checkpoints_made: int, changes: list[Change]) -> Entry:
+    def _head(
+        self, summary: RunSummary, checkpoints_made: int, changes: list[Change], origin: Origin
+    ) -> Entry:
         nodes: list[Json] = [node for change in changes for node in change.set.values()]
         try:
             needed = set(referred_to(nodes, self.values))
         except KeyError as error:
             raise damaged(self.summary.id, f"the value {error} is missing") from error
         values = {key: value for key, value in self.values.items() if key in needed}
-        return Entry(summary, checkpoints_made, changes, values, is_head=True)
+        return Entry(summary, checkpoints_made, changes, values, is_head=True, origin=origin)
 
 
 def _since_the_head(run_id: str, texts: Sequence[tuple[int, str]]) -> list[Entry]:

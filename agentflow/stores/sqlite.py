@@ -1,32 +1,51 @@
 """A store in one SQLite file."""
 
 import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from agentflow.errors import ConfigurationError, StoreError
 from agentflow.stores.disk import DiskStore
+from agentflow.stores.index import TABLES, Index, Sql
+from agentflow.stores.indexed import IndexedStore
 from agentflow.support.arguments import checked
 
+T = TypeVar("T")
+
 _APPLICATION_ID = int.from_bytes(b"aflw")
-_SCHEMA_VERSION = 1
+_SCHEMA_VERSION = 2
 # Entries are often 2 KB, which would leave the default 4 KB pages half empty.
 _CREATE = f"""
-PRAGMA page_size = 16384;
+PRAGMA page_size = 8192;
 PRAGMA auto_vacuum = FULL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS entries (
     run_id TEXT NOT NULL, number INTEGER NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (run_id, number)
 );
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {_SCHEMA_VERSION};
 COMMIT;
 PRAGMA journal_mode = WAL;
 """
+_MARK = """
+CREATE TRIGGER mark_at_{0} AFTER {0} ON entries WHEN NOT instr({1}.run_id, char(9))
+BEGIN INSERT OR {2} INTO stale VALUES ({1}.run_id, {3}); END;
+"""
+_ADD_INDEX = f"""
+BEGIN IMMEDIATE;
+{TABLES.format(p="", text="text", compact="WITHOUT ROWID")}
+{_MARK.format("insert", "new", "IGNORE", 0)}
+{_MARK.format("update", "old", "REPLACE", 1)}
+{_MARK.format("delete", "old", "REPLACE", 1)}
+INSERT INTO stale SELECT DISTINCT run_id, 1 FROM entries WHERE NOT instr(run_id, char(9));
+PRAGMA user_version = {_SCHEMA_VERSION};
+COMMIT;
+"""
 _SETTINGS = """
 PRAGMA synchronous = FULL;
-PRAGMA wal_autocheckpoint = 32;
+PRAGMA wal_autocheckpoint = 128;
 PRAGMA journal_size_limit = 1048576;
 """
 _APPEND = """
@@ -34,14 +53,9 @@ INSERT INTO entries SELECT :run_id, :number, :entry
 WHERE :number = coalesce((SELECT max(number) FROM entries WHERE run_id = :run_id) + 1, 0)
 """
 _ENTRIES = "SELECT number, entry FROM entries WHERE run_id = ? AND number >= ? ORDER BY number"
-_LAST_ENTRIES = """
-SELECT run_id, number, entry FROM (
-    SELECT run_id, max(number) AS number FROM entries WHERE NOT instr(run_id, char(9)) GROUP BY 1
-) JOIN entries USING (run_id, number)
-"""
 
 
-class SQLiteStore(DiskStore):
+class SQLiteStore(DiskStore, IndexedStore):
     """A store in the file `path`. It waits up to `timeout` seconds when that is locked."""
 
     @checked(ConfigurationError)
@@ -75,8 +89,25 @@ class SQLiteStore(DiskStore):
         await self._in_thread(self._open)  # leave no claims beside a file that is no store
         return await super().claim(run_id, owner)
 
-    async def _last_entries(self) -> list[tuple[str, int, str]]:
-        return await self._rows(_LAST_ENTRIES)
+    async def _with_index(self, work: Callable[[Index], T]) -> T:
+        return await self._in_thread(lambda: work(self._index))
+
+    def _before_release(self, run_id: str) -> None:
+        with suppress(sqlite3.Error):  # the run stays marked, for the next list
+            self._index.refresh(run_id)
+
+    @property
+    def _index(self) -> Index:
+        return Index(self._sql, self._transaction, locking="")
+
+    def _sql(self, query: str, *arguments: object) -> list[Any]:
+        return self._open().execute(query.replace("{p}", ""), arguments).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Sql]:
+        with self._open():
+            self._sql("BEGIN IMMEDIATE")
+            yield self._sql
 
     def _owners_folder(self) -> Path:
         return self.path.with_name(f"{self.path.name}-owners")
@@ -88,7 +119,7 @@ class SQLiteStore(DiskStore):
             connection.close()
 
     async def _rows(self, query: str, *arguments: object) -> list[Any]:
-        return await self._in_thread(lambda: self._open().execute(query, arguments).fetchall())
+        return await self._in_thread(lambda: self._sql(query, *arguments))
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -97,9 +128,9 @@ class SQLiteStore(DiskStore):
                 self.path, timeout=self._timeout, isolation_level=None, check_same_thread=False
             )
             try:
-                if not self._is_set_up(connection):
+                if _missing_steps(connection, repr(self)):
                     with self._owners.guard():  # a change of journal mode waits for no one
-                        connection.executescript(_CREATE)
+                        connection.executescript(_missing_steps(connection, repr(self)))
                 connection.executescript(_SETTINGS)
             except BaseException:
                 connection.close()
@@ -107,13 +138,16 @@ class SQLiteStore(DiskStore):
             self._connection = connection
         return self._connection
 
-    def _is_set_up(self, connection: sqlite3.Connection) -> bool:
-        application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
-            "FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if application != _APPLICATION_ID and (application or tables):
-            raise StoreError(f"{self!r} is another program's database. Choose another path.")
-        if version > _SCHEMA_VERSION:
-            raise StoreError(f"{self!r} was made by a newer agentflow. Upgrade agentflow.")
-        return bool(tables) and connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+def _missing_steps(connection: sqlite3.Connection, name: str) -> str:
+    """The script that makes a new file, or one of format 1, into a store of today."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) "
+        "FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != _APPLICATION_ID and (application or tables):
+        raise StoreError(f"{name} is another program's database. Choose another path.")
+    if version > _SCHEMA_VERSION:
+        raise StoreError(f"{name} was made by a newer agentflow. Upgrade agentflow.")
+    is_made = tables and connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+    return ("" if is_made else _CREATE) + (_ADD_INDEX if version < _SCHEMA_VERSION else "")

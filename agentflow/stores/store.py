@@ -1,8 +1,10 @@
 """The base class of stores."""
 
-import logging
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
+from math import inf
 
 import anyio
 
@@ -10,10 +12,17 @@ from agentflow.errors import (
     InvalidInputError,
     StoreError,
 )
-from agentflow.status import Checkpoint, RunSummary
+from agentflow.execution.deps import checked_metadata
+from agentflow.execution.scopes import logger
+from agentflow.status import Checkpoint, RequestSummary, RunStatus, RunSummary
 from agentflow.stores.entries import read_entry
 from agentflow.stores.event_log import events_of, read_batches
+from agentflow.stores.listing import Listing, Query, folded
 from agentflow.stores.log import RunLog, ask_store
+from agentflow.stores.progress import Progress
+from agentflow.support.arguments import checked
+from agentflow.support.clock import now
+from agentflow.support.digests import digest_of_text
 from agentflow.support.ids import new_id
 from agentflow.support.terminal import one_line
 
@@ -68,15 +77,40 @@ class Store(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    async def list_runs(self) -> list[RunSummary]:
-        """Every run, the most recently saved last. One that can't be read is logged instead."""
-        summaries = []
-        for last in await ask_store(self, "read", self._last_entries):
-            try:
-                summaries.append(read_entry(*last).summary)
-            except StoreError as error:
-                logging.getLogger("agentflow").warning("%s", one_line(str(error)))
-        return sorted(summaries, key=lambda summary: summary.time)
+    @checked(InvalidInputError, "metadata")
+    async def list_runs(
+        self,
+        workflow: str | None = None,
+        status: RunStatus | None = None,
+        metadata: Mapping[str, str] | None = None,
+        search: str | None = None,
+        before: RunSummary | None = None,
+        limit: int | None = None,
+    ) -> list[RunSummary]:
+        """The runs that pass every filter, the most recently saved last.
+
+        `search` is some of a title or id, in any case. With a `limit`, the most recently created
+        come first, and `before` is the last of the previous page. One that can't be read is logged.
+        """
+        filters = workflow, status, checked_metadata(metadata), folded(search or "")
+        query = Query(*filters, before, _checked_limit(limit))
+        runs = await ask_store(self, "read", lambda: self._find_runs(query))
+        return sorted(runs, key=lambda run: run.time) if limit is None else runs
+
+    @checked(InvalidInputError, "metadata")
+    async def list_requests(
+        self,
+        workflow: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        limit: int | None = None,
+    ) -> list[RequestSummary]:
+        """The requests that can be answered, oldest first, or with a `limit`, newest first.
+
+        Each has `run_id`, `id`, `port_id`, `preview`, `time` and `expires`.
+        """
+        query = Query(workflow, metadata=checked_metadata(metadata), limit=_checked_limit(limit))
+        requests = await ask_store(self, "read", lambda: self._find_requests(query, now()))
+        return requests[::-1] if limit is None else requests
 
     async def list_checkpoints(self, run_id: str) -> list[Checkpoint]:
         """One for each step that the run finished, oldest first."""
@@ -118,6 +152,37 @@ class Store(ABC):
             await events_of(self, run_id).drop()
             await log.drop()
 
+    async def _find_runs(self, query: Query) -> list[RunSummary]:
+        return query.runs_among(await self._listings())
+
+    async def _find_requests(self, query: Query, now: datetime) -> list[RequestSummary]:
+        return query.requests_among(await self._listings(), now)
+
+    async def _listings(self) -> list[Listing]:
+        """By scanning. Only a run whose last entry is new is read again."""
+        known, found = await self._load_listings(), {}
+        lasts = await self._last_entries()
+        progress = Progress(self, len(lasts))
+        for done, (run_id, _, text) in enumerate(lasts, 1):
+            try:
+                if (stamp := digest_of_text(run_id + text)) in known:
+                    found[stamp] = known[stamp]
+                elif texts := await self.read_entries(run_id):
+                    found[stamp] = Listing.of_entries(run_id, texts)
+            except StoreError as error:
+                logger.warning("%s", one_line(str(error)))
+            progress.report(len(lasts) - done)
+        if found.keys() != known.keys():
+            await self._save_listings(found)
+        return list(found.values())
+
+    async def _load_listings(self) -> dict[str, Listing]:
+        """By a digest of each run's id and last entry."""
+        return dict(vars(self).get("_known_listings", {}))
+
+    async def _save_listings(self, listings: dict[str, Listing]) -> None:
+        vars(self)["_known_listings"] = listings
+
     async def _last_entries(self) -> list[tuple[str, int, str]]:
         """Each run's id and last entry. Ids that hold a tab are those of logs beside runs."""
         ids = [run_id for run_id in await self.run_ids() if "\t" not in run_id]
@@ -134,3 +199,9 @@ class Store(ABC):
             if last := await self.last_entry(run_id):
                 return read_entry(run_id, *last).driver is not None
         return False
+
+
+def _checked_limit(limit: int | None) -> int | None:
+    if limit is not None and not 0 <= limit < inf:
+        raise InvalidInputError(f"limit must be None or an int >= 0, not {limit!r}.")
+    return None if limit is None else int(limit)

@@ -98,7 +98,7 @@ async def test_a_damaged_or_newer_last_entry_is_an_error():
     last, _ = await store.last_entry("r")
     for change, message in [
         (lambda text: text[:-9], f"damaged: entry {last}"),
-        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "format 2.*Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 3}), "format 3.*Upgrade"),
     ]:
         copy = await edited(store, "r", lambda n, text, f=change: f(text) if n == last else text)
         with pytest.raises(StoreError, match=message):

@@ -83,7 +83,7 @@ async def test_a_database_that_never_answers_is_an_error(postgres, monkeypatch):
     with psycopg.connect(url) as migration:
         migration.execute("LOCK agentflow_entries")
         with pytest.raises(StoreError, match="no answer within"):
-            await store.list_runs()
+            await store.list_checkpoints("r")
 
 
 def test_connection_settings_are_not_taken_for_a_files_name():
@@ -116,6 +116,6 @@ def test_a_printed_command_holds_no_password():
 async def test_newer_tables_are_refused(postgres):
     await PostgresStore(url := postgres.new_url()).list_runs()
     with psycopg.connect(url) as connection:
-        connection.execute("INSERT INTO agentflow_schema VALUES (2)")
+        connection.execute("INSERT INTO agentflow_schema VALUES (3)")
     with pytest.raises(StoreError, match="Upgrade"):
         await PostgresStore(url).list_runs()

@@ -7,9 +7,8 @@ from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
 from agentflow.errors import describe_error
 from agentflow.messages.message import ChatMessage, each_once
-from agentflow.runtime.state import request_id
 from agentflow.status import Checkpoint
-from agentflow.stores.entries import LINEAGE, damaged
+from agentflow.stores.entries import LINEAGE, damaged, request_id
 from agentflow.stores.history import History
 
 

@@ -7,12 +7,16 @@ from typing import Any, TypeVar
 from agentflow.codec.annotations import write_annotation
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import TypeNames
+from agentflow.codec.readable import preview
 from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import LONG_LIST, Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.limits import Budget
+from agentflow.messages.requests import ToolApprovalRequest
+from agentflow.messages.texts import as_json, as_text
 from agentflow.runtime.state import Batch, Effects, Envelope, Parking, Request, RunState
 from agentflow.stores.entries import LINEAGE
+from agentflow.support.clock import write_time
 from agentflow.support.writes import ABSENT, Writes
 
 T = TypeVar("T")
@@ -40,6 +44,12 @@ def budget_parts(budget: Budget) -> dict[str, Any]:
     """The dataclass behind each of a budget's slots."""
     by_agent = {slot("usage", agent): usage for agent, usage in budget.by_agent.items()}
     return {"usage": budget.usage, "limits": budget.limits, **by_agent}
+
+
+def _in_words(data: object) -> str:
+    if isinstance(data, ToolApprovalRequest):
+        return f"{data.name} with {as_json(data.arguments)}"
+    return as_text(data)
 
 
 class Packer:
@@ -107,6 +117,8 @@ class Packer:
         node = {"node": request.node_id, "step": request.step, "key": request.key}
         node |= {"asker": request.asker, "data": self.value(request.data)}
         node |= {"tool": request.tool} if request.tool else {}
+        if request.time is not None:
+            node |= {"time": write_time(request.time), "preview": preview(_in_words(request.data))}
         if request.port_cue is None:
             return node | {"type": write_annotation(request.response_type, self._names())}
         return node | {"cue": request.port_cue.name.lower()}

@@ -30,6 +30,7 @@ from agentflow.runtime.state import (
     RunState,
 )
 from agentflow.stores.entries import LINEAGE
+from agentflow.support.clock import read_time
 from agentflow.support.writes import ABSENT, Writes
 
 
@@ -137,12 +138,13 @@ class Unpacker:
         executor = self._node(node["node"], "has an open request from").executor
         data = self._value(node["data"], f"a request from {node['node']!r}")
         origin = node["node"], node["step"], node["key"], node["asker"]
+        time = read_time(node.get("time"))
         if "type" in node:
             response_type = read_annotation(node["type"], self._plan.names())
-            return Request(*origin, data, response_type, node.get("tool", ""))
+            return Request(*origin, data, response_type, node.get("tool", ""), time=time)
         if not isinstance(executor, RequestPort):
             raise _changed(f"has an open request from the port {node['node']!r}")
-        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()])
+        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()], time)
 
     def _effects(self, node_id: str, node: Json) -> Effects:
         return Effects(

@@ -7,7 +7,8 @@ from contextlib import suppress
 import psycopg
 
 from agentflow.errors import StoreError
-from agentflow.stores.postgres.database import Connection, Database
+from agentflow.stores.postgres.database import Database
+from agentflow.stores.postgres.schema import Connection
 
 _SETTINGS = """
 SET lock_timeout = 200;  -- time enough for the server to notice an owner that was just killed

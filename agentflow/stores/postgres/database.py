@@ -1,9 +1,11 @@
-"""Connections to the database, and its tables.
+"""Connections to the database.
 
 The connections block, in threads. So one store serves any number of event loops, trio's too.
 """
 
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from math import ceil
 from typing import Any
@@ -12,24 +14,11 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
-from agentflow.errors import ConfigurationError, StoreError
+from agentflow.errors import ConfigurationError
+from agentflow.stores.postgres.schema import Connection, set_up
 from agentflow.stores.threads import MOST_THREADS
 
-Connection = psycopg.Connection[tuple[Any, ...]]
 Pool = ConnectionPool[Connection]
-
-_SCHEMA_VERSION = 1
-# Even with IF NOT EXISTS, two processes that create one table at once would clash.
-_CREATE = f"""
-BEGIN;
-SELECT pg_advisory_xact_lock({int.from_bytes(b"aflw")});
-CREATE TABLE IF NOT EXISTS agentflow_entries (
-    run_id text COLLATE "C", number bigint, entry text NOT NULL, PRIMARY KEY (run_id, number)
-);
-CREATE TABLE IF NOT EXISTS agentflow_schema (version integer PRIMARY KEY);
-INSERT INTO agentflow_schema VALUES ({_SCHEMA_VERSION}) ON CONFLICT DO NOTHING;
-COMMIT;
-"""
 
 
 class Database:
@@ -53,6 +42,7 @@ class Database:
             "client_encoding": "utf8",
             "autocommit": True,
         }
+        self.has_index = False  # known once connected
         self._timeout = timeout
         self._pool: Pool | None = None
         self._lock = threading.Lock()
@@ -62,7 +52,7 @@ class Database:
         connection = psycopg.connect(**self._settings)
         try:
             _limit_waits(self._timeout, connection)
-            _set_up(connection)
+            self.has_index = set_up(connection)
         except BaseException:
             connection.close()
             raise
@@ -78,6 +68,12 @@ class Database:
         except psycopg.OperationalError:
             # Its other connections are as old, and a new one says what is wrong.
             return self._rows(self._open_pool(instead_of=pool), query, arguments)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Callable[[str, Any], list[Any]]]:
+        """Gives a function like `rows`."""
+        with self._open_pool().connection(self._timeout) as connection, connection.transaction():
+            yield partial(_rows_of, connection)
 
     def close(self) -> None:
         if self._pool is not None:
@@ -100,17 +96,13 @@ class Database:
 
     def _rows(self, pool: Pool, query: str, arguments: Any) -> list[Any]:
         with pool.connection(self._timeout) as connection:
-            return connection.execute(query, arguments).fetchall()
+            return _rows_of(connection, query, arguments)
+
+
+def _rows_of(connection: Connection, query: str, arguments: Any) -> list[Any]:
+    cursor = connection.execute(query, arguments)
+    return cursor.fetchall() if cursor.description else []
 
 
 def _limit_waits(seconds: float, connection: Connection) -> None:
     connection.execute(f"SET lock_timeout = {ceil(seconds * 1000)}")
-
-
-def _set_up(connection: Connection) -> None:
-    # Looking first lets a role work that may not create tables.
-    if connection.execute("SELECT to_regclass('agentflow_schema')").fetchone() == (None,):
-        connection.execute(_CREATE)
-    [(version,)] = connection.execute("SELECT max(version) FROM agentflow_schema")
-    if version > _SCHEMA_VERSION:
-        raise StoreError("The database's tables were made by a newer agentflow. Upgrade agentflow.")

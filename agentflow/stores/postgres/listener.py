@@ -9,7 +9,8 @@ import anyio.from_thread
 import anyio.lowlevel
 import psycopg
 
-from agentflow.stores.postgres.database import Connection, Database
+from agentflow.stores.postgres.database import Database
+from agentflow.stores.postgres.schema import Connection
 from agentflow.stores.threads import in_store_thread
 
 _IDLE_TIME = 2  # seconds between checks that anyone still waits

@@ -1,11 +1,16 @@
 """A store that processes on many machines can share."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from agentflow.errors import ConfigurationError
-from agentflow.stores.store import Store
+from agentflow.execution.scopes import logger
+from agentflow.stores.index import Index, Sql
+from agentflow.stores.indexed import IndexedStore
+from agentflow.stores.postgres.queries import RUN_IDS
 from agentflow.stores.threads import in_store_thread_within
 from agentflow.support.arguments import checked
 from agentflow.support.digests import digest_of_text
@@ -13,19 +18,11 @@ from agentflow.support.digests import digest_of_text
 T = TypeVar("T")
 
 _LONGEST_SILENCE = 60  # seconds, for any one query
-# Skips from one id to the next in the index. DISTINCT would read every entry.
-_RUN_IDS = """
-WITH RECURSIVE ids(id) AS (
-    SELECT min(run_id) FROM agentflow_entries
-    UNION ALL
-    SELECT (SELECT min(run_id) FROM agentflow_entries WHERE run_id > id) FROM ids WHERE id NOTNULL
-) SELECT id FROM ids WHERE id NOTNULL
-"""
 _ENTRIES = """
 SELECT number, entry FROM agentflow_entries WHERE run_id = %s AND number >= %s ORDER BY number
 """
 _LAST_ENTRIES = f"""
-SELECT id, number, entry FROM ({_RUN_IDS}) AS runs, LATERAL (
+SELECT id, number, entry FROM ({RUN_IDS}) AS runs, LATERAL (
     SELECT number, entry FROM agentflow_entries WHERE run_id = id ORDER BY number DESC LIMIT 1
 ) AS last WHERE strpos(id, chr(9)) = 0
 """
@@ -43,7 +40,7 @@ DELETE FROM agentflow_entries WHERE run_id = %s AND coalesce(number < %s::bigint
 """
 
 
-class PostgresStore(Store):
+class PostgresStore(IndexedStore):
     """A store in the database at `dsn`, a URL or libpq settings. Needs the `postgres` extra.
 
     It creates its tables at first use. It waits `timeout` seconds for a connection or a lock.
@@ -61,6 +58,7 @@ class PostgresStore(Store):
             ) from error
         self.keep_events = keep_events
         self._database = Database(dsn, timeout)
+        self._has_warned = False
         self._claims = Claims(self._database)
         self._listener = Listener(self._database)
         weakref.finalize(self, self._database.close)
@@ -70,7 +68,7 @@ class PostgresStore(Store):
         return f"PostgresStore({self._database.name!r})"
 
     async def run_ids(self) -> list[str]:
-        return [run_id for (run_id,) in await self._rows(_RUN_IDS, ())]
+        return [run_id for (run_id,) in await self._rows(RUN_IDS, ())]
 
     async def read_entries(self, run_id: str, start: int = 0) -> list[tuple[int, str]]:
         return await self._rows(_ENTRIES, (run_id, start))
@@ -89,7 +87,13 @@ class PostgresStore(Store):
         return await self._ask(lambda: self._claims.claim(run_id, owner))
 
     async def release(self, run_id: str, owner: str) -> None:
-        await self._ask(lambda: self._claims.release(run_id, owner))
+        def release() -> None:
+            if self._database.has_index:
+                with suppress(Exception):  # the run stays marked, for the next list
+                    self._index.refresh(run_id)
+            self._claims.release(run_id, owner)
+
+        await self._ask(release)
 
     async def wait_for_entries(self, run_id: str, start: int) -> list[tuple[int, str]]:
         while True:
@@ -101,8 +105,36 @@ class PostgresStore(Store):
     async def _last_entries(self) -> list[tuple[str, int, str]]:
         return await self._rows(_LAST_ENTRIES, ())
 
+    async def _has_index(self) -> bool:
+        if not self._database.has_index:
+            await self._ask(lambda: self._database.connect().close())
+            if not (self._database.has_index or self._has_warned):
+                self._has_warned = True
+                logger.warning(
+                    "Lists of %r read every run, as this role can't index them. List once as the "
+                    "tables' owner.",
+                    self,
+                )
+        return self._database.has_index
+
+    async def _with_index(self, work: Callable[[Index], T]) -> T:
+        return await self._ask(lambda: work(self._index))
+
+    @property
+    def _index(self) -> Index:
+        @contextmanager
+        def transaction() -> Iterator[Sql]:
+            with self._database.transaction() as rows:
+                yield partial(_in_dialect, rows)
+
+        return Index(partial(_in_dialect, self._database.rows), transaction, "FOR UPDATE")
+
     async def _rows(self, query: str, arguments: Any) -> list[Any]:
         return await self._ask(lambda: self._database.rows(query, arguments))
 
     async def _ask(self, query: Callable[[], T]) -> T:
         return await in_store_thread_within(_LONGEST_SILENCE, query)
+
+
+def _in_dialect(rows: Callable[[str, Any], list[Any]], query: str, *arguments: object) -> list[Any]:
+    return rows(query.replace("{p}", "agentflow_").replace("?", "%s"), arguments)
