@@ -16,6 +16,7 @@ from agentflow.messages.response import Value
 from agentflow.models.model import ChatRequest, Model
 from agentflow.models.settings import ModelSettings, merged
 from agentflow.support.arguments import checked
+from agentflow.support.digests import digest_of_text
 from agentflow.support.signatures import Signature
 from agentflow.support.tasks import awaited
 from agentflow.tools.calls import ToolCalls
@@ -155,7 +156,8 @@ class ChatAgent(AIAgent[Value]):
         text = self.instructions
         if callable(text) and not isinstance(text := await awaited(text(turn.context)), str):
             raise ContractError(f"The instructions of {self.name!r} gave {text!r:.80}, not text.")
-        return [ChatMessage("system", text)] if text else []
+        # With an id that follows from the text, a store keeps it once.
+        return [ChatMessage("system", text, id=digest_of_text(text))] if text else []
 
     async def _fit(self, request: ChatRequest, parts: TurnParts) -> ChatRequest:
         if not (window := self.context_window):

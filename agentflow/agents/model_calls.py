@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
+from agentflow.agents.call_reports import announce_calls, keep_calls, text_of
 from agentflow.agents.context import AgentContext
 from agentflow.agents.transcript import Transcript
 from agentflow.errors import ContractError
@@ -78,9 +79,10 @@ class ModelCalls:
         async with self.scope.attempt.child("model", said, request.output_schema) as path:
             self.last_reply_key = path.key
             if (record := await path.look_up(is_reply=True)) is ABSENT:
-                reply = await self._make(client, request, path, self.transcript.sink)
+                reply, calls = await self._make(client, request, path, self.transcript.sink)
                 contents = [_cut_if_rubbish(part, request.tools) for part in reply.contents]
                 record = await self._add(replace(reply, contents=contents), untrimmed)
+                keep_calls(self.scope, calls, record.messages[0])
                 await path.record(record, is_reply=True)
             else:
                 self.transcript.replay(record)
@@ -97,17 +99,18 @@ class ModelCalls:
                 unheard = TokenSink(self.scope, None)
                 unheard.is_held = self.transcript.is_aside = True
                 try:
-                    reply = await self._make(client, request, path, unheard)
+                    reply, calls = await self._make(client, request, path, unheard)
                 finally:
                     self.transcript.is_aside = False
-                record = _text_of(reply), reply.usage
+                keep_calls(self.scope, calls, None)
+                record = text_of(reply), reply.usage
                 await path.record(record)
         self.scope.count(record[1])
         return str(record[0])
 
     async def _make(
         self, client: Model, request: ChatRequest, path: JournalPath, sink: TokenSink
-    ) -> ChatReply:
+    ) -> tuple[ChatReply, list[ModelCallEvent]]:
         scope, made, reply, tools = self.scope, list[MeteredCall](), None, request.tools
 
         async def call_model(request: ChatRequest) -> ChatReply:
@@ -132,24 +135,15 @@ class ModelCalls:
             scope.count(sum((call.usage for call in made), Usage()))
             raise
         finally:
-            self._announce(made, reply, sink.is_held and not self.transcript.is_aside)
+            was_held = sink.is_held and not self.transcript.is_aside
+            calls = announce_calls(scope, made, reply, was_held)
+            if reply is None:
+                keep_calls(scope, calls, None)
             if reply is None or sink.is_held or (scope.middleware and _differs(reply, sink)):
                 sink.release()
         if scope.is_guarded and not made:
             reply = replace(reply, contents=[*reply.contents, UNCHECKED])
-        return replace(reply, usage=sum((call.usage for call in made), Usage()))
-
-    def _announce(self, made: list[MeteredCall], final: ChatReply | None, was_held: bool) -> None:
-        """A reply that was held back and not used may be one that a guardrail refused."""
-        if (node := self.scope.node) is not None and self.scope.emits_responses:
-            for index, (request, reply, seconds) in enumerate(a for c in made for a in c.answered):
-                if was_held and not (final and _text_of(reply) == _text_of(final)):
-                    reply = replace(reply, contents=())
-                if was_held and index:  # and a retry's request quotes it
-                    request = made[0].answered[0][0] if made[0].answered else request
-                node.run.emit(
-                    ModelCallEvent(node.id, self.scope.agent_name, request, reply, seconds)
-                )
+        return replace(reply, usage=sum((call.usage for call in made), Usage())), calls
 
     async def _add(self, reply: ChatReply, earlier: Sequence[ChatMessage]) -> AgentResponse:
         transcript = self.transcript
@@ -168,17 +162,13 @@ class ModelCalls:
         if not sink.pieces:  # the client doesn't stream, or its tokens were held back
             for part in () if sink.has_reasoned else contents:
                 await sink.write_reasoning(part.text if isinstance(part, ReasoningContent) else "")
-            await sink.write(_text_of(reply))
+            await sink.write(text_of(reply))
         message = transcript.add("assistant", contents)
         return AgentResponse([message], None, reply.usage, reply.truncated, "")
 
 
-def _text_of(reply: ChatReply) -> str:
-    return ChatMessage("assistant", reply.contents).text
-
-
 def _differs(reply: ChatReply, sink: TokenSink) -> bool:
-    return bool(sink.pieces) and "".join(sink.pieces).split() != _text_of(reply).split()
+    return bool(sink.pieces) and "".join(sink.pieces).split() != text_of(reply).split()
 
 
 def _note_withheld(path: JournalPath, tools: Sequence[Tool], sent: ChatRequest) -> None:

@@ -97,7 +97,10 @@ def _retell(message: ChatMessage, reassign: bool) -> ChatMessage | None:
     if not reassign:
         return _with_contents(message, [TextContent(text), *media])
     contents: list[Content] = [TextContent(f"{message.author_name}: {text}"), *media]
-    return ChatMessage("user", contents, author_name=message.author_name, id=message.id + PROMPT)
+    retold = ChatMessage("user", contents, author_name=message.author_name, id=message.id + PROMPT)
+    if text:
+        object.__setattr__(retold, "_quoted", message)
+    return retold
 
 
 def _told(message: ChatMessage, call: ToolCall | None, result: ToolResult) -> ChatMessage:
@@ -111,6 +114,7 @@ def _told(message: ChatMessage, call: ToolCall | None, result: ToolResult) -> Ch
     told = ChatMessage("user", [text, *result.media], id=message.id + PROMPT)
     if is_reusable:
         object.__setattr__(message, "_as_heard", told)
+        object.__setattr__(told, "_quoted", message)
     return told
 
 

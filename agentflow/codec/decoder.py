@@ -10,7 +10,7 @@ from agentflow.codec.scalars import SCALAR_BY_TAG
 from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import SerializationError, describe_error
-from agentflow.messages.message import ChatMessage
+from agentflow.messages.message import ChatMessage, words_in
 
 _SEQUENCE_BY_TAG = {tag: cls for cls, tag in SEQUENCES.items()}
 _MAPPING_BY_TAG = {tag: cls for cls, tag in MAPPINGS.items()}
@@ -72,6 +72,8 @@ class _Decoder:
 def _tagged(tag: str, value: Any, parts: dict[str, Any]) -> object:
     if tag == "$message":
         author = parts.get("author")
+        if "quotes" in parts:
+            parts["contents"][0] += words_in(parts["quotes"])
         return ChatMessage(parts["role"], parts["contents"], author_name=author, id=value)
     if tag in SCALAR_BY_TAG:
         return SCALAR_BY_TAG[tag].read(value)

@@ -14,7 +14,7 @@ from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import LONG_LIST, LONG_TEXT, Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.messages.contents import TextContent
-from agentflow.messages.message import ChatMessage
+from agentflow.messages.message import ChatMessage, words_in
 from agentflow.support.stored_names import stored_name
 
 SEQUENCES: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
@@ -95,6 +95,9 @@ class Encoder:
             node = {"$message": message.id, "role": message.role, "contents": parts}
             if message.author_name is not None:
                 node["author"] = message.author_name
+            if quoted := getattr(message, "_quoted", None):
+                parts[0] = str(parts[0]).removesuffix(words_in(quoted))
+                node["quotes"] = quoted
             key = self._pool.keep({name: self.encode(part) for name, part in node.items()})
             object.__setattr__(message, "_pool_key", key)
         return {"$ref": key}

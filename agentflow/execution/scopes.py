@@ -29,6 +29,7 @@ from agentflow.execution.journal import Journal, JournalPath, JournalRoot, Quest
 from agentflow.execution.tracing import OFF, current_tracer
 from agentflow.limits import Budget
 from agentflow.messages.message import ChatMessage
+from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
 from agentflow.support.channel import Channel
 from agentflow.support.secrets import without_secrets
@@ -72,6 +73,7 @@ class RunScope:
         self.history: MutableSequence[WorkflowEvent] = []
         self.reader: Channel[Any] | None = None
         self.log: Callable[[WorkflowEvent], None] | None = None
+        self.keep_call: Callable[[ModelCall], None] | None = None
         self.tracer = OFF
         self.failure_places: dict[str, list[tuple[BaseException, str]]] = {}  # by node
         self._thread = 0

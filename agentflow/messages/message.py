@@ -27,9 +27,10 @@ GUARDRAIL = "agentflow.guardrail"  # the origin of the mark on a refusal
 class _Caches:
     """Room for what a long conversation would otherwise work out again at every step."""
 
-    __slots__ = ("_as_heard", "_digest", "_pool_key")
+    __slots__ = ("_as_heard", "_digest", "_pool_key", "_quoted")
     _as_heard: "ChatMessage | None"
     _digest: str
+    _quoted: "ChatMessage"  # the message whose words end this one's first text
 
 
 @immutable
@@ -120,6 +121,11 @@ def each_once(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     for message in messages:
         first.setdefault(message.id, message)
     return list(first.values())
+
+
+def words_in(message: ChatMessage) -> str:
+    """Its text, or that of its first result."""
+    return message.tool_results[0].text if message.role == "tool" else message.text
 
 
 def media_in(message: ChatMessage) -> list[Media]:

@@ -70,6 +70,8 @@ class Control:
             if external and checkpointer
             else Engine(plan, scope, state, checkpointer)
         )
+        if checkpointer and store is not None and store.keep_calls:
+            scope.keep_call = checkpointer.note_call
         self.earlier_events: list[WorkflowEvent] = []
         self.log: EventLog | None = None
         if checkpointer and store is not None and (keeps_events or store.keep_events):

@@ -60,6 +60,7 @@ class NestedScope(RunScope):
     ) -> None:
         run_id, budget = (outer.id, outer.budget) if outer else (path.unique_key, Budget(Limits()))
         super().__init__(run_id, budget, plan.names, is_saved=True)
+        self.keep_call = outer.keep_call if outer else None
         self.plan = plan
         self.prefix = prefix
         self.path = path

@@ -17,8 +17,10 @@ T = TypeVar("T")
 
 class DiskStore(Store):
     @checked(ConfigurationError)
-    def __init__(self, path: str | PathLike[str], *, keep_events: bool = False) -> None:
-        self.keep_events = keep_events
+    def __init__(
+        self, path: str | PathLike[str], *, keep_events: bool = False, keep_calls: bool = True
+    ) -> None:
+        self.keep_events, self.keep_calls = keep_events, keep_calls
         self._name = str(path)
         self.path = Path(path).expanduser().resolve()
         self._owners = Owners(self._owners_folder())

@@ -27,6 +27,7 @@ class Change:
     set: Slots = field(default_factory=dict)
     unset: list[str] = field(default_factory=list)
     checkpoint: Checkpoint | None = None  # if the slots, once changed, are one
+    calls: list[Json] = field(default_factory=list)  # to models, since the change before
 
     def apply_to(self, slots: Slots) -> None:
         for name in self.unset:
@@ -134,12 +135,18 @@ def _read_origin(title: str, created: str, forked_from: str | None) -> Origin:
 def _write_change(change: Change) -> dict[str, Any]:
     point = change.checkpoint
     checkpoint = point and {"id": point.id, "step": point.step, "time": point.time.isoformat()}
-    parts = {"set": change.set, "unset": change.unset, "checkpoint": checkpoint}
+    parts = {
+        "set": change.set,
+        "unset": change.unset,
+        "calls": change.calls,
+        "checkpoint": checkpoint,
+    }
     return {name: part for name, part in parts.items() if part}
 
 
 def _read_change(run_id: str, fields: dict[str, Any]) -> Change:
     change = Change(dict(fields.get("set", {})), list(fields.get("unset", ())))
+    change.calls = list(fields.get("calls", ()))
     if point := fields.get("checkpoint"):
         time = datetime.fromisoformat(point["time"])
         change.checkpoint = Checkpoint(run_id, int(point["id"]), int(point["step"]), time)

@@ -75,6 +75,14 @@ class History:
             f"Run {self.summary.id!r} has no checkpoint {checkpoint.id}. It may have been pruned."
         )
 
+    def calls(self, until: Checkpoint | None = None) -> list[Json]:
+        calls: list[Json] = []
+        for change in self._changes:
+            calls += change.calls
+            if until is not None and change.checkpoint == until:
+                break
+        return calls
+
     def events_from(self, number: int) -> list[Json]:
         numbers = range(number, self.last_number + 1)
         return [event for number in numbers for event in self.events.get(number, ())]
@@ -93,27 +101,31 @@ class History:
         slots = self.slots(checkpoint) | {LINEAGE: new_id()}
         steps, now = checkpoint.step + 1, datetime.now(UTC)
         summary = RunSummary(run_id, self.summary.workflow, RunStatus.HALTED, steps, now)
-        start = Change(slots, checkpoint=replace(checkpoint, run_id=run_id))
+        start = Change(
+            slots, checkpoint=replace(checkpoint, run_id=run_id), calls=self.calls(checkpoint)
+        )
         origin = Origin(self.origin.title, now, self.summary.id)
         return self._head(summary, checkpoint.id + 1, [start], origin)
 
     def pruned(self, keep: int) -> Entry:
         kept = set(self.checkpoints[-keep:]) if keep else set()
         changes: list[Change] = []
-        slots, unset = Slots(), set[str]()
+        slots, unset, calls = Slots(), set[str](), list[Json]()
         for change in self._changes:
             change.apply_to(slots)
             unset.update(change.unset if changes else ())
+            calls += change.calls
             if change.checkpoint in kept:
-                changes.append(Change(slots, sorted(unset), change.checkpoint))
+                changes.append(Change(slots, sorted(unset), change.checkpoint, calls))
                 slots, unset = {}, set()
-        changes.append(Change(slots, sorted(unset)))
+            calls = [] if change.checkpoint else calls
+        changes.append(Change(slots, sorted(unset), calls=calls))
         return self._head(self.summary, self.checkpoints_made, changes, self.origin)
 
     def _head(
         self, summary: RunSummary, checkpoints_made: int, changes: list[Change], origin: Origin
     ) -> Entry:
-        nodes: list[Json] = [node for change in changes for node in change.set.values()]
+        nodes: list[Json] = [[*change.set.values(), *change.calls] for change in changes]
         try:
             needed = set(referred_to(nodes, self.values))
         except KeyError as error:

@@ -8,8 +8,8 @@ from agentflow.stores.store import Store
 class MemoryStore(Store):
     """A store in memory, in the same format and under the same rules as the others."""
 
-    def __init__(self, *, keep_events: bool = False) -> None:
-        self.keep_events = keep_events
+    def __init__(self, *, keep_events: bool = False, keep_calls: bool = True) -> None:
+        self.keep_events, self.keep_calls = keep_events, keep_calls
         self._runs: dict[str, list[tuple[int, str]]] = {}
         self._owners: dict[str, str] = {}
         self._lock = threading.Lock()

@@ -60,11 +60,16 @@ class SQLiteStore(DiskStore, IndexedStore):
 
     @checked(ConfigurationError)
     def __init__(
-        self, path: str | PathLike[str], *, timeout: float = 5, keep_events: bool = False
+        self,
+        path: str | PathLike[str],
+        *,
+        timeout: float = 5,
+        keep_events: bool = False,
+        keep_calls: bool = True,
     ) -> None:
         if str(path) in ("", ":memory:"):
             raise ConfigurationError("SQLiteStore needs a file's path. For none, use MemoryStore.")
-        super().__init__(path, keep_events=keep_events)
+        super().__init__(path, keep_events=keep_events, keep_calls=keep_calls)
         self._timeout = timeout
         self._connection: sqlite3.Connection | None = None
 

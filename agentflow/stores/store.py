@@ -8,12 +8,14 @@ from math import inf
 
 import anyio
 
+from agentflow.codec.model_calls import read_call
 from agentflow.errors import (
     InvalidInputError,
     StoreError,
 )
 from agentflow.execution.deps import checked_metadata
 from agentflow.execution.scopes import logger
+from agentflow.messages.model_call import ModelCall
 from agentflow.status import Checkpoint, RequestSummary, RunStatus, RunSummary
 from agentflow.stores.entries import read_entry
 from agentflow.stores.event_log import events_of, read_batches
@@ -37,6 +39,7 @@ class Store(ABC):
     """
 
     keep_events = False  # whether a run's events are logged beside it
+    keep_calls = True  # whether its model calls are kept, for `list_calls`
 
     @abstractmethod
     async def run_ids(self) -> list[str]:
@@ -116,6 +119,17 @@ class Store(ABC):
         """One for each step that the run finished, oldest first."""
         return (await RunLog(self, run_id).read_history()).checkpoints
 
+    async def list_calls(self, run_id: str) -> list[ModelCall]:
+        """A run's finished model calls, oldest first.
+
+        Each has `agent_name`, `step`, the `messages` sent, the `reply`, `usage` and `seconds`.
+        """
+        history = await RunLog(self, run_id).read_history()
+        calls = [read_call(node, history.pool) for node in history.calls()]
+        if not (calls or self.keep_calls):
+            logger.warning("%r keeps no calls, as it has keep_calls=False.", self)
+        return calls
+
     async def fork(self, checkpoint: Checkpoint, *, run_id: str | None = None) -> str:
         """Copy a run as it was at `checkpoint` into a new one, and return that run's id."""
         if not isinstance(checkpoint, Checkpoint):
@@ -128,7 +142,7 @@ class Store(ABC):
         return log.id
 
     async def prune(self, run_id: str, *, keep: int = 1) -> None:
-        """Drop all but the last `keep` checkpoints, and the values that only they needed."""
+        """Drop all but the last `keep` checkpoints, with the calls and values of their steps."""
         if not isinstance(keep, int) or keep < 0:
             raise InvalidInputError(f"keep must be an int >= 0, not {keep!r}.")
         async with (log := RunLog(self, run_id)).owning():

@@ -47,6 +47,7 @@ class Writer:
         for name in slots:
             self._members_beside(name).add(name)
         self._staged: Slots = {}
+        self.calls: list[Json] = []  # staged too
         self._changes: list[Change] = []
         self._last: tuple[int, str] | None = None  # of our own entries
         self._unconfirmed: str | None = None
@@ -125,7 +126,7 @@ class Writer:
         return self._families.setdefault(name.rpartition(":")[0], set())
 
     def _close_change(self, checkpoint: Checkpoint | None) -> None:
-        change = Change(checkpoint=checkpoint)
+        change = Change(checkpoint=checkpoint, calls=self.calls)
         for name, node in self._staged.items():
             if node is ABSENT:
                 if self._texts.pop(name, None) is not None:
@@ -133,8 +134,8 @@ class Writer:
             elif (text := json.dumps(node)) != self._texts.get(name):  # to ==, 1 is True
                 self._texts[name] = text
                 change.set[name] = node
-        self._staged = {}
-        if change.set or change.unset or checkpoint:
+        self._staged, self.calls = {}, []
+        if change.set or change.unset or change.calls or checkpoint:
             self._changes.append(change)
 
     async def _confirm(self) -> None:

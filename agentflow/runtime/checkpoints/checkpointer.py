@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
 
+from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import RunStateError, describe_error
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
+from agentflow.messages.model_call import ModelCall
 from agentflow.runtime.checkpoints.log_repair import missing_events
 from agentflow.runtime.checkpoints.packing import (
     JsonPacker,
@@ -101,6 +103,9 @@ class Checkpointer:
     def note_record(self, node_id: str, key: str, value: object) -> None:
         self._stage_flow()
         self.writer.put(slot("record", node_id, key), self._packer.record(node_id, value))
+
+    def note_call(self, call: ModelCall) -> None:
+        self.writer.calls.append(write_call(call, self.state.step, self.writer.pool))
 
     def note_answer(self, request: Request, value: object) -> None:
         self.writer.put(request_slot(request), ABSENT)

@@ -8,11 +8,13 @@ from typing import TypeAlias
 import anyio
 import anyio.lowlevel
 
+from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import Json
 from agentflow.errors import RunError, StoreError
 from agentflow.events import TOKEN_EVENTS, TokenEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
+from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
 from agentflow.runtime.checkpoints.errors import pack_error
 from agentflow.runtime.checkpoints.events import EventCodec
@@ -80,6 +82,7 @@ class _Batch:
     events: list[Json] = field(default_factory=list)
     values: dict[str, Json] = field(default_factory=dict)
     expenses: list[Expense] = field(default_factory=list)
+    calls: list[Json] = field(default_factory=list)
 
 
 class Attempt:
@@ -141,6 +144,9 @@ class Attempt:
 
     def note_record(self, node_id: str, key: str, value: object) -> None:
         self._batch.slots[slot("record", node_id, key)] = self._packer.record(node_id, value)
+
+    def note_call(self, call: ModelCall) -> None:
+        self._batch.calls.append(write_call(call, self._assignment.step, self.pool))
 
     def note_finished(self, effects: Effects) -> None:
         node_id = self._assignment.node_id
@@ -227,7 +233,7 @@ class Attempt:
             raise
 
     def _entry(self, batch: _Batch) -> Entry:
-        history, change = self._log.history, Change()
+        history, change = self._log.history, Change(calls=batch.calls)
         for name, node in batch.slots.items():
             if node is ABSENT:
                 change.unset.append(name)
@@ -238,7 +244,7 @@ class Attempt:
         return Entry(
             replace(history.summary, time=datetime.now(UTC)),
             history.checkpoints_made,
-            [change] if change.set or change.unset else [],
+            [change] if change != Change() else [],
             batch.values,
             is_head=False,
             driver=history.driver,

@@ -106,6 +106,7 @@ class Worker:
         state, records = cached.state, Unpacker(plan, attempt.pool).records(history.latest, node.id)
         scope = RunScope(ticket.run_id, attempt.budget, plan.names, is_saved=True)
         scope.history, scope.log = deque(maxlen=0), attempt.add_event
+        scope.keep_call = attempt.note_call if self._store.keep_calls else None
         scope.open_journal = lambda opener: Journal(
             node.id, opener.step, state.lineage, records, plan.names, attempt
         )

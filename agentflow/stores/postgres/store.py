@@ -47,7 +47,9 @@ class PostgresStore(IndexedStore):
     """
 
     @checked(ConfigurationError)
-    def __init__(self, dsn: str, *, timeout: float = 5, keep_events: bool = False) -> None:
+    def __init__(
+        self, dsn: str, *, timeout: float = 5, keep_events: bool = False, keep_calls: bool = True
+    ) -> None:
         try:
             from agentflow.stores.postgres.claims import Claims
             from agentflow.stores.postgres.database import Database
@@ -56,7 +58,7 @@ class PostgresStore(IndexedStore):
             raise ConfigurationError(
                 'PostgresStore needs agentflow\'s `postgres` extra: pip install ".[postgres]".'
             ) from error
-        self.keep_events = keep_events
+        self.keep_events, self.keep_calls = keep_events, keep_calls
         self._database = Database(dsn, timeout)
         self._has_warned = False
         self._claims = Claims(self._database)
