@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import inf
 
 import anyio
@@ -11,13 +11,15 @@ import anyio
 from agentflow.codec.model_calls import read_call
 from agentflow.errors import (
     InvalidInputError,
+    RunBusyError,
+    RunNotFoundError,
     StoreError,
 )
 from agentflow.execution.deps import checked_metadata
 from agentflow.execution.scopes import logger
 from agentflow.messages.model_call import ModelCall
 from agentflow.status import Checkpoint, RequestSummary, RunStatus, RunSummary
-from agentflow.stores.entries import read_entry
+from agentflow.stores.deletion import Deletion
 from agentflow.stores.event_log import events_of, read_batches
 from agentflow.stores.listing import Listing, Query, folded
 from agentflow.stores.log import RunLog, ask_store
@@ -157,14 +159,35 @@ class Store(ABC):
             await self._prune_events(run_id, older[-1].time.timestamp() if older else 0)
 
     async def delete_run(self, run_id: str) -> None:
-        """Remove a run and all its checkpoints. Its forks stay."""
-        async with (log := RunLog(self, run_id)).owning():
-            if run_id not in await ask_store(self, "write to", self.run_ids):
-                raise log.not_found()
-            if await ask_store(self, "write to", lambda: self._is_on_workers(run_id)):
-                raise log.on_workers()
-            await events_of(self, run_id).drop()
-            await log.drop()
+        """Remove a run with its checkpoints, calls, events and bookmarks. Its forks stay."""
+        await Deletion(self, self.run_ids).delete(run_id)
+
+    @checked(InvalidInputError)
+    async def delete_runs(
+        self,
+        older_than: float | timedelta,
+        *,
+        workflow: str | None = None,
+        status: RunStatus | None = None,
+    ) -> list[str]:
+        """Delete the runs last saved longer ago than that, in seconds, and return their ids.
+
+        One that waits for an answer or sleeps is kept, unless `status` says so. So is one in use.
+        """
+        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        if not seconds >= 0:
+            raise InvalidInputError(f"older_than must be 0 or more, not {older_than!r}.")
+        deletion, deleted, start = Deletion(self, self.run_ids), [], now()
+        for run in await self.list_runs(workflow, status):
+            is_open = status is None and run.status in (
+                RunStatus.PENDING_REQUESTS,
+                RunStatus.SLEEPING,
+            )
+            if (start - run.time).total_seconds() > seconds and not is_open:
+                with suppress(RunBusyError, RunNotFoundError):
+                    await deletion.delete(run.id, run.time)
+                    deleted.append(run.id)
+        return deleted
 
     async def _find_runs(self, query: Query) -> list[RunSummary]:
         return query.runs_among(await self._listings())
@@ -207,12 +230,6 @@ class Store(ABC):
         if batches := await read_batches(self, run_id):
             later = (batch for batch in batches if batch.events[-1]["time"] > until)
             await events_of(self, run_id).drop(next(later, batches[-1]).number)
-
-    async def _is_on_workers(self, run_id: str) -> bool:
-        with suppress(StoreError, ValueError):  # a damaged run must still be deletable
-            if last := await self.last_entry(run_id):
-                return read_entry(run_id, *last).driver is not None
-        return False
 
 
 def _checked_limit(limit: int | None) -> int | None:

@@ -87,3 +87,17 @@ def test_a_workflow_keeps_its_queue_so_that_old_and_new_workers_share_its_runs()
         kind: service.queue_of(workflow.name, fingerprint(workflow._plan, ""))
         for kind, workflow in scenarios.queued_workflows().items()
     }
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+async def test_a_served_run_is_deleted_with_its_events_and_bookmarks(stored, goes_on):
+    if goes_on:
+        await scenarios.served_outcome(stored, expected(stored)["conversation"])
+    assert any(id.endswith("\tbookmark") for id in await stored.run_ids())
+    for run in await stored.list_runs():
+        await stored.delete_run(run.id)
+    assert (await stored.run_ids(), await stored.list_runs(), await stored.list_requests()) == (
+        [],
+        [],
+        [],
+    )

@@ -1,5 +1,6 @@
 import random
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -138,3 +139,17 @@ async def test_a_page_reads_no_entry(tmp_path):
 async def test_a_wrong_filter_is_refused_by_name(wrong):
     with pytest.raises(InvalidInputError, match=next(iter(wrong))):
         await MemoryStore().list_runs(**wrong)
+
+
+async def test_old_runs_are_deleted_unless_they_wait_or_are_in_use(any_store, time_machine):
+    store = any_store
+    for id in ("old", "waiting", "busy", "new"):
+        if id == "new":
+            time_machine.move_to(datetime.now(UTC) + timedelta(days=31))
+        run = await desk().run("Hi", store=store, run_id=id)
+        if id != "waiting":
+            await run.resume(responses={run.pending_requests[0].id: 1})
+    async with desk().resume_stream("busy", store=store):
+        assert await store.delete_runs(timedelta(days=30)) == ["old"]
+    assert await store.delete_runs(60, status=RunStatus.PENDING_REQUESTS) == ["waiting"]
+    assert (ids(await store.list_runs()), await store.list_requests()) == (["busy", "new"], [])

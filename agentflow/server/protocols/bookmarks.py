@@ -11,6 +11,7 @@ from typing import NamedTuple
 from agentflow.errors import RunNotFoundError
 from agentflow.server.protocols.bodies import Completion, WireMessage
 from agentflow.status import AT_REST, Checkpoint, RunStatus
+from agentflow.stores.bookmarks import bookmark_log, note_bookmark
 from agentflow.stores.log import Log, RunLog
 from agentflow.stores.store import Store
 from agentflow.support.digests import digest
@@ -58,6 +59,7 @@ class Bookmarks:
 
     async def leave(self, messages: Sequence[WireMessage], mark: Bookmark) -> None:
         """Words that two conversations share lead to neither, or one user might get another's."""
+        await note_bookmark(self._store, mark.run_id, self.digest(messages))
         while True:
             count, earlier = await self._read(messages)
             if count and earlier is None:
@@ -74,4 +76,4 @@ class Bookmarks:
         return last[0] + 1, fields and Bookmark(*fields)
 
     def _log(self, messages: Sequence[WireMessage]) -> Log:
-        return Log(self._store, f"{self.digest(messages)}\tbookmark")  # no run's id holds a tab
+        return bookmark_log(self._store, self.digest(messages))
