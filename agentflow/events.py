@@ -74,6 +74,16 @@ class RequestAnsweredEvent(WorkflowEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class RequestLapsedEvent(WorkflowEvent):
+    """Nobody answered `request` before it expired."""
+
+    request: ExternalRequest
+
+    def __str__(self) -> str:
+        return f"Request {self.request.id} of {self.request.port_id} lapsed with no answer"
+
+
+@dataclass(frozen=True, slots=True)
 class ExecutorEvent(WorkflowEvent):
     """The base of the events about one handler call."""
 

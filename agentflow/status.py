@@ -23,7 +23,7 @@ class RunStatus(enum.Enum):
     SLEEPING = "sleeping"
 
 
-AT_REST = (RunStatus.IDLE, RunStatus.PENDING_REQUESTS)
+AT_REST = (RunStatus.IDLE, RunStatus.PENDING_REQUESTS, RunStatus.SLEEPING)
 
 
 @dataclass(frozen=True, slots=True)

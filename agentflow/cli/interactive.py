@@ -12,7 +12,7 @@ import typer
 
 from agentflow.cli.answers import ask_at_console, describe_request
 from agentflow.cli.invocation import Invocation
-from agentflow.cli.output import Display, note
+from agentflow.cli.output import Display, local_time, note
 from agentflow.errors import RunStateError
 from agentflow.execution.scopes import logger
 from agentflow.messages.document import Document
@@ -43,6 +43,11 @@ async def run_interactively(run: StreamingRun, display: Display, invocation: Inv
     elif run.status is RunStatus.HALTED:
         later = f" To go on: {invocation.command('resume', run.id)}" if invocation.is_saved else ""
         note(f"The run halted at a node's request.{later}")
+    elif run.wakes_at is not None:
+        note(
+            f"The run sleeps until {local_time(run.wakes_at)}. To wake it then: "
+            f"{invocation.wake_command}"
+        )
     elif not run.outputs:
         note("The run ended with no output.")
     if invocation.output is not None:

@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,6 +82,10 @@ class Invocation:
     def is_saved(self) -> bool:
         return bool(self.store or self.temporal)
 
+    @property
+    def wake_command(self) -> str:
+        return replace(self, output=None).command("runs wake")
+
     def command(self, verb: str, *arguments: str) -> str:
         options = ["--store", _unless_secret(self.store or DEFAULT_STORE)]
         options += [word for setting in self.settings for word in ("--set", setting)]
@@ -90,7 +94,7 @@ class Invocation:
         options += ["--temporal", self.temporal] if self.temporal else []
         options += ["--output", str(self.output)] if self.output else []
         options += ["--deps", self.deps] if self.deps else []
-        return shlex.join(["agentflow", verb, self.target, *arguments, *options])
+        return shlex.join(["agentflow", *verb.split(), self.target, *arguments, *options])
 
     def _check_model_options(self) -> None:
         if self.record or self.replay:

@@ -3,6 +3,7 @@
 import enum
 import json
 import sys
+from datetime import datetime
 from typing import Any
 
 from agentflow.codec.event_json import event_fields
@@ -109,3 +110,7 @@ def _messages_in(output: Any) -> list[ChatMessage]:
 
 def note(text: str) -> None:
     print(one_line(without_keys(text)), file=sys.stderr)
+
+
+def local_time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -6,6 +6,7 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import (
     Approve,
     Interruption,
+    Lapsed,
     PortAnswer,
     Refuse,
     ToolApprovalRequest,
@@ -17,6 +18,6 @@ BUILT_IN = TypeNames(
     [
         *(ChatMessage, AgentResponse, AgentSession),
         *(TurnToken, ResetTranscript, ToolApprovalRequest, PortAnswer),
-        *(Approve, Refuse, Interruption),
+        *(Approve, Refuse, Interruption, Lapsed),
     ]
 )

@@ -5,14 +5,19 @@ from typing import Any
 
 import pydantic
 
-from agentflow.events import RequestAnsweredEvent, RequestInfoEvent, WorkflowEvent
+from agentflow.events import (
+    RequestAnsweredEvent,
+    RequestInfoEvent,
+    RequestLapsedEvent,
+    WorkflowEvent,
+)
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.texts import as_text, has_own_str, jsonable
 
 
 def event_fields(event: WorkflowEvent) -> dict[str, Any]:
     """The event's class as `type`, beside its fields. `text` is how its class says it reads."""
-    if isinstance(event, RequestInfoEvent):
+    if isinstance(event, RequestInfoEvent | RequestLapsedEvent):
         return {"type": type(event).__name__, "request": request_fields(event.request)}
     if isinstance(event, RequestAnsweredEvent):
         answer = {"request": request_fields(event.request), "response": _answer(event.response)}
@@ -46,6 +51,7 @@ def request_fields(request: ExternalRequest) -> dict[str, Any]:
         "data": jsonable(request.data),
         "text": as_text(request.data),
         "response_schema": schema,
+        "expires": request.expires and request.expires.isoformat(),
     }
 
 

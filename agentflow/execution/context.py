@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Never, cast, overload
 
+import anyio
 from typing_extensions import TypeVar
 
 from agentflow.codec.decoder import unseal
@@ -14,8 +15,11 @@ from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, SerializationError
 from agentflow.events import WorkflowEvent, WorkflowWarningEvent
 from agentflow.execution.deps import Deps, given_deps
+from agentflow.execution.journal import Question
 from agentflow.execution.once import call_once
 from agentflow.execution.scopes import CallScope
+from agentflow.messages.requests import Lapsed
+from agentflow.support.clock import When, deadline, seconds_until
 from agentflow.support.copies import copy_message, copy_state
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.tasks import DONE, WhenAwaited
@@ -30,6 +34,8 @@ else:
 Sends = TypeVar("Sends", contravariant=True, default=Any)
 T = TypeVar("T")
 Default = TypeVar("Default")
+
+_SLEEP = ("agentflow", "sleep")
 
 
 class WorkflowContext(Generic[Sends, Yields, Deps]):
@@ -124,18 +130,52 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
         self._open_call().halt = True
 
     @overload
-    async def ask(self, data: object, response_type: type[T]) -> T: ...
+    async def ask(
+        self, data: object, response_type: type[T], *, timeout: When | None = None
+    ) -> T: ...
     @overload
-    async def ask(self, data: object, response_type: Any) -> Any: ...
-    async def ask(self, data: object, response_type: Any) -> Any:
+    async def ask(
+        self, data: object, response_type: type[T], *, timeout: When | None, default: Default
+    ) -> T | Default: ...
+    @overload
+    async def ask(
+        self,
+        data: object,
+        response_type: Any,
+        *,
+        timeout: When | None = None,
+        default: Any = ABSENT,
+    ) -> Any: ...
+    async def ask(
+        self,
+        data: object,
+        response_type: Any,
+        *,
+        timeout: When | None = None,
+        default: Any = ABSENT,
+    ) -> Any:
         """Ask the run's caller. The handler stops here, and runs again from its top on the answer.
 
-        Model calls, tool calls and `once` that it had finished are then replayed.
+        Model calls, tool calls and `once` that it had finished are then replayed. With no answer
+        by `timeout`, this gives `default`, or if there is none, raises `TimeoutError`.
         """
-        call = self._open_call()
-        if not call.node.run.on_event_loop:
-            return call.node.run.call_on_event_loop(partial(self.ask, data, response_type))
-        return await call.path.ask(call.question(data, response_type))
+        question = self._open_call().question(data, response_type)
+        if timeout is not None:
+            question = question._replace(expires=deadline(timeout, "timeout", ContractError))
+        if type(answer := await self._answer_to(question)) is not Lapsed:
+            return answer
+        if default is ABSENT:
+            raise TimeoutError("Nobody answered in time. Catch this, or give ask a default.")
+        return default
+
+    async def sleep(self, until: When) -> None:
+        """Wait so many seconds, or until a moment. Like `ask`, it stops the handler meanwhile."""
+        call, wakes_at = self._open_call(), deadline(until, "until", ContractError)
+        if call.node.run.is_outside_a_run:
+            await anyio.sleep(max(seconds_until(wakes_at), 0))
+            return
+        # The time is no part of its key, since each replay may work out another.
+        await self._answer_to(call.question(None, None)._replace(expires=wakes_at, is_sleep=True))
 
     @overload
     async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T: ...
@@ -205,6 +245,11 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
         """Delete all of a scope's keys, or with none named, this node's own."""
         for key in self.state_keys(scope):
             self.delete_state(key, scope=scope)
+
+    async def _answer_to(self, question: Question) -> Any:
+        if not (run := self._call.node.run).on_event_loop:
+            return run.call_on_event_loop(partial(self._answer_to, question))
+        return await self._call.path.ask(question, _SLEEP if question.is_sleep else None)
 
     def _check_restorable(self, key: str, value: object, annotation: Any) -> None:
         try:

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, Protocol, Self
@@ -25,6 +26,7 @@ from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, Parked, SerializationError, leaves_of, stops_the_run
 from agentflow.execution.record_keys import ASK, ONCE
+from agentflow.messages.requests import Lapsed
 from agentflow.support.channel import Signal
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
@@ -43,6 +45,8 @@ class Question(NamedTuple):
     data: Any
     response_type: Any
     tool: str = ""  # the fingerprint of the tool that an approval is for
+    expires: datetime | None = None
+    is_sleep: bool = False  # nobody is asked, so it can only lapse
 
 
 class Identity(NamedTuple):
@@ -237,7 +241,7 @@ class JournalPath:
     async def ask(
         self, question: Question, about: object = None, check: Callable[[Any], str] | None = None
     ) -> Any:
-        """The answer, or else `Parked`. It is kept under `about`, or else the question's data.
+        """The answer or `Lapsed`, or else `Parked`. It is kept under `about`, or else the data.
 
         `check` says what is wrong with an answer, which its sender may not have been told.
         """
@@ -246,7 +250,7 @@ class JournalPath:
         async with self.child(ASK, about, _checked(question, journal)) as path:
             journal.asked.add(path.key)
             answer = await path.look_up()
-            if answer is not ABSENT and (problem := check(answer)):
+            if answer is not ABSENT and type(answer) is not Lapsed and (problem := check(answer)):
                 journal.warnings.append(f"{question.asker!r} asks again, because: {problem}.")
                 journal.put(path.key, answer := ABSENT)
             if answer is ABSENT:

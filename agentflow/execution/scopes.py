@@ -58,6 +58,8 @@ class RunScope:
     """The things that a run's activations share: its event sink, budget and connections."""
 
     open_journal: Callable[[NodeScope], Journal]  # the engine's
+    is_nested = False  # if so, the run around it keeps its deadlines
+    is_outside_a_run = False  # nested in an agent that was called on its own
 
     def __init__(
         self, run_id: str, budget: Budget, names: Callable[[], TypeNames], *, is_saved: bool

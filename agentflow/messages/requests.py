@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from agentflow.errors import InvalidInputError
@@ -10,12 +11,13 @@ from agentflow.support.stored_names import stored_as
 
 @dataclass(frozen=True, slots=True)
 class ExternalRequest:
-    """The node `port_id` waits for a `response_type`, given under this `id`."""
+    """The node `port_id` waits for a `response_type`, given under this `id` before it `expires`."""
 
     id: str
     port_id: str
     data: Any
     response_type: Any
+    expires: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,12 @@ class Interruption(Refuse):
     """A refusal that came with a new message, whose text is `words`."""
 
     words: str = ""
+
+
+@stored_as("Lapsed")
+@dataclass(frozen=True, slots=True)
+class Lapsed:
+    """What stands for an answer once its deadline has passed."""
 
 
 @stored_as("PortAnswer")

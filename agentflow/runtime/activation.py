@@ -137,13 +137,23 @@ class Activation:
         requests = []
         for index, message in enumerate(self._messages):
             if type(message) is PortAnswer:
+                message = port._settled(message)
                 await self._dispatch(CallScope(scope, index, {}, result=message), self._effects)
                 scope.run.emit(ExecutorCompletedEvent(node.id, copy_message(message.value)))
             else:
                 scope.run.emit(ExecutorInvokedEvent(node.id, copy_message(message)))
                 question = (node.id, message, port.response_type)
                 requests.append(
-                    Request(node.id, scope.step, str(index), *question, "", self._cue, now())
+                    Request(
+                        node.id,
+                        scope.step,
+                        str(index),
+                        *question,
+                        "",
+                        self._cue,
+                        now(),
+                        port._deadline(),
+                    )
                 )
         self._effects.requests = tuple(requests)
 
@@ -152,7 +162,10 @@ class Activation:
         self._instances.roll_back(node)
         unanswered = scope.journal.unanswered if scope.journal else {}
         paths = sorted(unanswered, key=lambda path: path.order)
-        requests = (Request(node.id, scope.step, p.key, *unanswered[p], time=now()) for p in paths)
+        requests = (
+            Request(node.id, scope.step, p.key, time=now(), **unanswered[p]._asdict())
+            for p in paths
+        )
         self._effects = Effects(requests=tuple(requests), is_parked=True)
         if scope.rebound_attribute and not self._instances.can_restore(node):
             self._effects.warnings.append(

@@ -22,6 +22,7 @@ from agentflow.messages.texts import as_text
 from agentflow.messages.turn import ResetTranscript, TurnToken
 from agentflow.runtime.routing import cue_of
 from agentflow.runtime.state import Cue, Envelope, Request, RunState
+from agentflow.support.clock import now
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import broken_constraint, describe_invalid, name_some
 from agentflow.support.shapes import Shape, type_name
@@ -99,20 +100,28 @@ def check_answers(state: RunState, responses: Mapping[str, object]) -> dict[str,
 
 
 def open_request(state: RunState, id: str) -> Request:
-    if not isinstance(id, str) or id not in state.requests:
-        still_open = (
-            f"Open now: {name_some(state.requests)}." if state.requests else "None is open."
-        )
+    request = state.requests.get(id) if isinstance(id, str) else None
+    if request is None or request.is_sleep:
+        others = f"Open now: {name_some(state.questions)}." if state.questions else "None is open."
         raise InvalidInputError(
-            f"There is no open request {id!r:.80}: it is unknown, answered or withdrawn. "
-            + still_open
+            f"There is no open request {id!r:.80}: it is unknown, answered, lapsed or withdrawn. "
+            + others
         )
-    return state.requests[id]
+    if _has_expired(request):
+        raise InvalidInputError(
+            f"Request {id} lapsed at {request.expires:%Y-%m-%d %H:%M:%S} UTC, so the answer is "
+            "too late. Resume the run without it."
+        )
+    return request
 
 
 def refuse_message_during_approval(state: RunState, answered: Mapping[str, object]) -> None:
     for id, request in state.requests.items():
-        if isinstance(request.data, ToolApprovalRequest) and id not in answered:
+        if (
+            isinstance(request.data, ToolApprovalRequest)
+            and id not in answered
+            and not _has_expired(request)
+        ):
             raise RunStateError(
                 f"{request.asker!r} waits for approval of {request.data.name!r}. Answer request "
                 f"{id} with True or False before you send a message."
@@ -124,6 +133,10 @@ def beside_message(request: Request, answer: object, message: object) -> object:
     if isinstance(request.data, ToolApprovalRequest) and not answer and request.port_cue is None:
         return Interruption(getattr(answer, "reason", ""), as_text(message))
     return answer
+
+
+def _has_expired(request: Request) -> bool:
+    return request.expires is not None and request.expires <= now()
 
 
 def _checked(id: str, request: Request, value: object) -> object:

@@ -15,6 +15,8 @@ from agentflow.runtime.state import RunState
 from agentflow.runtime.step_loop import BeforeStep, Change, StepLoop, first_of
 from agentflow.status import RunStatus
 from agentflow.stores.history import History
+from agentflow.support.channel import Signal
+from agentflow.support.clock import now, seconds_until
 from agentflow.support.tasks import map_concurrently, ungroup
 
 _NODES_BETWEEN_YIELDS = 100
@@ -33,6 +35,7 @@ class Engine(StepLoop):
         self.instances = Instances(plan.exclusive_nodes, scope.is_saved)
         self.has_started = self.is_driving = False
         self._started = self._unfinished = 0  # activations of this step
+        self._has_changed = Signal()
         scope.open_journal = self._open_journal
 
     async def drive(self, handle: object, before_step: BeforeStep = None) -> None:
@@ -68,6 +71,27 @@ class Engine(StepLoop):
     def apply(self, change: Change) -> None:
         """Make a change that comes from outside the run."""
         change(self)
+        self._has_changed.notify()
+
+    @property
+    def has_time_to_keep(self) -> bool:
+        """Whether driving the run now would act on a deadline, or wait for one."""
+        if (wakes_at := self.state.wakes_at) is None:
+            return False
+        return wakes_at <= now() or (
+            self._waits and self.state.status_at_rest is RunStatus.SLEEPING
+        )
+
+    async def run_steps(self, before_step: BeforeStep = None) -> RunStatus:
+        while (
+            status := await super().run_steps(before_step)
+        ) is RunStatus.SLEEPING and self._waits:
+            wakes_at = min(self.state.deadlines.values())
+            with anyio.move_on_after(seconds_until(wakes_at)) as waiting:
+                await self._has_changed.wait()
+            if waiting.cancelled_caught:  # whatever the time of day now says
+                self.lapse(wakes_at)
+        return status
 
     async def take_over(self) -> None:
         """Have the run in this process alone."""
@@ -89,6 +113,11 @@ class Engine(StepLoop):
             if any(failures):
                 raise first_of([failure for failure in failures if failure])
         return True
+
+    @property
+    def _waits(self) -> bool:
+        """With no store, nobody else could wake the run."""
+        return self.checkpointer is None and not self.scope.is_nested
 
     async def _activate_node(self, node_id: str) -> RunError | None:
         state, checkpointer = self.state, self.checkpointer

@@ -48,6 +48,8 @@ _OF_THE_RUN = (
 class NestedScope(RunScope):
     """The scope of a run at `prefix` inside `outer`. `lets_out` may keep an event in."""
 
+    is_nested = True
+
     def __init__(
         self,
         plan: Plan,
@@ -61,6 +63,7 @@ class NestedScope(RunScope):
         run_id, budget = (outer.id, outer.budget) if outer else (path.unique_key, Budget(Limits()))
         super().__init__(run_id, budget, plan.names, is_saved=True)
         self.keep_call = outer.keep_call if outer else None
+        self.is_outside_a_run = outer is None or outer.is_outside_a_run
         self.plan = plan
         self.prefix = prefix
         self.path = path
@@ -122,9 +125,8 @@ async def run_nested(scope: NestedScope, state: RunState) -> None:
     async def ask(entry: tuple[JournalPath, Request]) -> object:
         path, request = entry
         async with path:
-            return await path.ask(
-                Question(scope.full_id(request.asker), request.data, request.response_type)
-            )
+            asked = scope.full_id(request.asker), request.data, request.response_type
+            return await path.ask(Question(*asked, expires=request.expires))
 
     engine = Engine(scope.plan, scope, state)
     while True:

@@ -5,6 +5,8 @@ A parked node stays in `state.parked` until an activation of it finishes. Meanwh
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from agentflow.execution.record_keys import is_answer
@@ -23,7 +25,7 @@ from agentflow.support.writes import ABSENT, ScopeName
 
 
 def answer(state: RunState, id: str, value: object) -> Request:
-    request = state.requests.pop(id)
+    request = state.close_request(id)
     node_id = request.node_id
     if request.port_cue is None:
         state.journals.setdefault(node_id, {})[request.key] = value
@@ -31,6 +33,14 @@ def answer(state: RunState, id: str, value: object) -> Request:
     else:
         state.inbox.append(Envelope(node_id, node_id, PortAnswer(value), request.port_cue))
     return request
+
+
+def due(state: RunState, now: datetime) -> list[str]:
+    """The requests that have expired, the earliest first."""
+    if not state.deadlines or min(state.deadlines.values()) > now:
+        return []
+    expired = (id for id, expires in state.deadlines.items() if expires <= now)
+    return sorted(expired, key=state.deadlines.__getitem__)
 
 
 def wake(state: RunState) -> None:
@@ -41,7 +51,8 @@ def wake(state: RunState) -> None:
 
 def hold_back_mail(state: RunState) -> None:
     for node_id in [node_id for node_id in state.mail if node_id in state.parked]:
-        state.parked[node_id].later_mail += state.mail.pop(node_id)
+        later = state.parked[node_id].later_mail + state.mail.pop(node_id)
+        state.parked[node_id] = replace(state.parked[node_id], later_mail=later)
 
 
 def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: Report) -> None:
@@ -53,7 +64,7 @@ def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: 
         if request.port_cue is None and request.key in state.journals.get(node_id, ()):
             state.awake[node_id] = None  # answered while it ran
         elif (id := request.id_in(state.lineage)) not in state.requests:
-            state.requests[id] = request
+            state.open_request(id, request)
             report.request_ids.append(id)
     if effects.is_parked:
         state.parked.setdefault(node_id, Parking(state.step, mail))
@@ -61,7 +72,7 @@ def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: 
     state.journals.pop(node_id, None)
     if parking := state.parked.pop(node_id, None):
         if parking.later_mail:
-            state.mail[node_id] = parking.later_mail
+            state.mail[node_id] = list(parking.later_mail)
         report.warnings += [
             (
                 f"{node_id!r} overwrote the key {key!r} of scope {scope[1]!r}, which another node "
@@ -75,8 +86,10 @@ def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: 
 
 def remember_before_write(state: RunState, scope: ScopeName, key: str) -> None:
     if scope[0] != "node":
-        for parking in state.parked.values():
-            parking.first_saw.setdefault((scope, key), state.scopes.get(scope, {}).get(key, ABSENT))
+        for node_id, parking in state.parked.items():
+            if (scope, key) not in parking.first_saw:
+                saw = {(scope, key): state.scopes.get(scope, {}).get(key, ABSENT)}
+                state.parked[node_id] = replace(parking, first_saw=parking.first_saw | saw)
 
 
 def scopes_as_first_seen(
@@ -94,7 +107,7 @@ def _withdraw_what_was_not_asked(
     asked, records = set(effects.asked), state.journals.get(node_id, {})
     stale = [id for id, r in state.requests.items() if r.node_id == node_id and r.key not in asked]
     for id in stale:
-        del state.requests[id]
+        state.close_request(id)
     for key in [key for key in records if is_answer(key) and key not in asked]:
         del records[key]
         stale.append(request_id(state.lineage, node_id, state.parked[node_id].step, key))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
@@ -82,7 +83,12 @@ class Run:
     @property
     def pending_requests(self) -> list[ExternalRequest]:
         """The requests that wait for an answer, oldest first."""
-        return [request.for_caller(id) for id, request in self._engine.state.requests.items()]
+        return [request.for_caller(id) for id, request in self._engine.state.questions.items()]
+
+    @property
+    def wakes_at(self) -> datetime | None:
+        """Its next deadline: the end of a sleep, or when a request lapses."""
+        return self._engine.state.wakes_at
 
     @property
     def events(self) -> list[WorkflowEvent]:
@@ -190,7 +196,8 @@ class StreamingRun(Run):
         while not channel.items:
             if self._driving is None and not self._is_rewinding:
                 self._raise_failure()
-                if not (self._may_drive and self._is_open):
+                is_due = self.status in AT_REST and self._engine.has_time_to_keep
+                if not ((self._may_drive or (is_due and not self._is_cancelled)) and self._is_open):
                     raise StopAsyncIteration
                 self._driving, self._is_cancelled = anyio.CancelScope(), False
                 self._task = DetachedTask(partial(self._drive, self._driving))

@@ -114,7 +114,7 @@ def abandon_turn(topology: Topology, state: RunState) -> Report:
     report = Report(warnings=[(abandoned, None)])
     state.turn += 1
     state.inbox, state.mail, state.joins = [], {}, {}
-    state.requests, state.parked, state.awake = {}, {}, {}
+    state.requests, state.deadlines, state.parked, state.awake = {}, {}, {}, {}
     for node_id, records in state.journals.items():
         kept = records.get(IF_ABANDONED)
         report.applied.append((node_id, Effects(fields=kept or {}, is_parked=kept is None)))

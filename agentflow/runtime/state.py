@@ -57,15 +57,19 @@ class Request:
     tool: str = ""  # the fingerprint of the tool that an approval is for
     port_cue: Cue | None = None  # a port's answer travels on with this; None for `ask`
     time: datetime | None = None  # unknown in format 1
+    expires: datetime | None = None
+    is_sleep: bool = False  # nobody is asked, so it can only lapse
 
     def id_in(self, lineage: str) -> str:
         return request_id(lineage, self.node_id, self.step, self.key)
 
     def for_caller(self, id: str) -> ExternalRequest:
-        return ExternalRequest(id, self.asker, copy_message(self.data), self.response_type)
+        return ExternalRequest(
+            id, self.asker, copy_message(self.data), self.response_type, self.expires
+        )
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Parking:
     """An activation that waits for an answer, with all that it needs to run again the same way."""
 
@@ -127,6 +131,7 @@ class RunState:
     finished: dict[str, Effects] = field(default_factory=dict)
     journals: dict[str, dict[str, Any]] = field(default_factory=dict)  # of unfinished activations
     requests: dict[str, Request] = field(default_factory=dict)
+    deadlines: dict[str, datetime] = field(default_factory=dict)  # of those that have one
     parked: dict[str, Parking] = field(default_factory=dict)
     awake: dict[str, None] = field(default_factory=dict)  # parked, with an answer to read
     # A node is in `fields` from its first commit on, which is how we know it was initialized.
@@ -150,4 +155,28 @@ class RunState:
         """A run that is stopped from outside just as it comes to rest has lost nothing."""
         if self.has_work or (self.joins and not self.is_waiting):
             return RunStatus.CANCELLED
+        return self.status_at_rest
+
+    @property
+    def status_at_rest(self) -> RunStatus:
+        if self.requests and all(request.is_sleep for request in self.requests.values()):
+            return RunStatus.SLEEPING
         return RunStatus.PENDING_REQUESTS if self.is_waiting else RunStatus.IDLE
+
+    @property
+    def wakes_at(self) -> datetime | None:
+        return min(self.deadlines.values(), default=None)
+
+    @property
+    def questions(self) -> dict[str, Request]:
+        """The requests that are for a person."""
+        return {id: request for id, request in self.requests.items() if not request.is_sleep}
+
+    def open_request(self, id: str, request: Request) -> None:
+        self.requests[id] = request
+        if request.expires is not None:
+            self.deadlines[id] = request.expires
+
+    def close_request(self, id: str) -> Request:
+        self.deadlines.pop(id, None)
+        return self.requests.pop(id)

@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TypeAlias
 
 from agentflow import events
 from agentflow.errors import ExecutorError, RunError
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
-from agentflow.runtime import scheduler
+from agentflow.messages.requests import Lapsed
+from agentflow.runtime import pauses, scheduler
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.state import Report, RunState
 from agentflow.status import RunStatus
+from agentflow.support.clock import now
 
 BeforeStep: TypeAlias = Callable[[], Awaitable[None]] | None
 Change: TypeAlias = Callable[["StepLoop"], None]  # one that comes from outside the run
@@ -37,7 +40,7 @@ class StepLoop(ABC):
     async def run_steps(self, before_step: BeforeStep = None) -> RunStatus:
         """Until the run stops, or with RUNNING, until it waits for nodes that run elsewhere."""
         state, checkpointer = self.state, self.checkpointer
-        while state.has_work:
+        while (state.deadlines and self.lapse(now())) or state.has_work:
             if before_step is not None:
                 await before_step()
             step, due = state.step, self.open_step()
@@ -63,6 +66,19 @@ class StepLoop(ABC):
         if self.checkpointer:
             await self.checkpointer.save()
 
+    def lapse(self, time: datetime) -> bool:
+        """Act on the deadlines until `time`. Whether there were any."""
+        expired = [] if self.scope.is_nested else pauses.due(self.state, time)
+        for id in expired:
+            request = pauses.answer(self.state, id, Lapsed())
+            if self.checkpointer:
+                self.checkpointer.note_answer(request, Lapsed())
+            if not request.is_sleep:
+                self.scope.emit(events.RequestLapsedEvent(request.for_caller(id)))
+        if expired and self.checkpointer:
+            self.checkpointer.note_arrival()
+        return bool(expired)
+
     def report(self, report: Report) -> None:
         for output in report.outputs:
             self.scope.emit(output)
@@ -70,7 +86,7 @@ class StepLoop(ABC):
             node = self.plan.nodes.get(node_id or "")
             self.scope.warn(warning, node.path if node else "")
         for id in report.request_ids:
-            if request := self.state.requests.get(id):
+            if (request := self.state.requests.get(id)) and not request.is_sleep:
                 self.scope.emit(events.RequestInfoEvent(request.for_caller(id)))
 
     def open_step(self) -> list[str] | None:
@@ -86,7 +102,7 @@ class StepLoop(ABC):
 
     def come_to_rest(self) -> RunStatus:
         if self.state.is_waiting:
-            return RunStatus.PENDING_REQUESTS
+            return self.state.status_at_rest
         self._warn_of_silent_output_nodes()
         self.report(scheduler.go_idle(self.plan.topology, self.state))
         if self.checkpointer:

@@ -42,6 +42,7 @@ class Writer:
         self._next_number = history.last_number + 1 if history else 0
         self._checkpoints_made = history.checkpoints_made if history else 0
         self._status = history.summary.status if history else RunStatus.NOT_STARTED
+        self.wakes_at = history.summary.wakes_at if history else None
         self._texts = {name: json.dumps(node) for name, node in slots.items()}
         self._families: dict[str, set[str]] = {}
         for name in slots:
@@ -105,7 +106,9 @@ class Writer:
     def take_entry(self, status: RunStatus, steps: int) -> Entry:
         """All that is staged, for the caller to write."""
         self._close_change(None)
-        summary = RunSummary(self._log.id, self._workflow, status, steps, datetime.now(UTC))
+        summary = RunSummary(
+            self._log.id, self._workflow, status, steps, datetime.now(UTC), wakes_at=self.wakes_at
+        )
         is_head = self._next_number == 0
         entry = Entry(summary, self._checkpoints_made, self._changes, self.pool.unsaved, is_head)
         self._status, self._changes, self.pool.unsaved = status, [], {}

@@ -1,4 +1,4 @@
-"""A worker's two jobs as Temporal activities."""
+"""A worker's jobs as Temporal activities."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -9,11 +9,11 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from agentflow.errors import AgentflowError, StoreError, describe_error
-from agentflow.runtime.remote.dispatcher import Ticket
+from agentflow.runtime.remote.dispatcher import Alarm, Ticket
 from agentflow.runtime.remote.worker import Worker
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
-from agentflow.temporal.workflow import ACTIVATE, ADVANCE, Progress
+from agentflow.temporal.workflow import ACTIVATE, ADVANCE, WAKE, Progress
 
 T = TypeVar("T")
 
@@ -26,7 +26,12 @@ class Activities:
 
     @activity.defn(name=ADVANCE)
     async def advance(self, ticket: Ticket) -> Progress:
-        return Progress(await _with_heartbeats(partial(self._worker.advance, ticket)))
+        next = await _with_heartbeats(partial(self._worker.advance, ticket))
+        return Progress(None, next) if isinstance(next, Alarm) else Progress(next)
+
+    @activity.defn(name=WAKE)
+    async def wake(self, ticket: Ticket, wakes_at: str) -> bool:
+        return await _with_heartbeats(partial(self._worker.wake, ticket, wakes_at))
 
     @activity.defn(name=ACTIVATE)
     async def activate(self, ticket: Ticket, step: int, node_id: str) -> None:

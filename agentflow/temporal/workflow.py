@@ -1,19 +1,24 @@
-"""The one Temporal workflow, which drives any run until it stops.
+"""The one Temporal workflow, which drives any run until it stops with no deadline.
 
 Running workflows are replayed against this code, so a change to what it schedules needs
 `workflow.patched`.
 """
 
 import asyncio
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from agentflow.runtime.remote.dispatcher import Step, Ticket
+from agentflow.runtime.remote.dispatcher import Alarm, Step, Ticket
+
+T = TypeVar("T")
 
 DRIVE, ADVANCE, ACTIVATE = "agentflow.drive", "agentflow.advance", "agentflow.activate"
+WAKE = "agentflow.wake"
 
 # Only for a worker that was lost, or lost its store. A node's own retries happen inside it.
 _RETRY = RetryPolicy(timedelta(seconds=0.1), 2, timedelta(seconds=5), maximum_attempts=10)
@@ -30,30 +35,42 @@ class Order:
 @dataclass(frozen=True)
 class Progress:
     step: Step | None
+    alarm: Alarm | None = None
 
 
 @workflow.defn(name=DRIVE, sandboxed=False)
 class Drive:
     @workflow.run
     async def run(self, order: Order) -> None:
-        while step := await _advance(order):
-            activations = [_activate(order, step.number, node_id) for node_id in step.node_ids]
-            for result in await asyncio.gather(*activations, return_exceptions=True):
-                if isinstance(result, BaseException):
-                    raise result
+        while True:
+            progress = await _locally(ADVANCE, Progress, order.ticket)
+            if step := progress.step:
+                await _all_of(_activate(order, step.number, node_id) for node_id in step.node_ids)
+            elif alarm := progress.alarm:
+                await workflow.sleep(alarm.seconds, summary=f"until {alarm.wakes_at}")
+                if not await _locally(WAKE, bool, order.ticket, alarm.wakes_at):
+                    return
+            else:
+                return
             if workflow.info().get_current_history_length() > _LONGEST_HISTORY:
                 workflow.continue_as_new(order)
 
 
-async def _advance(order: Order) -> Step | None:
-    progress: Progress = await workflow.execute_local_activity(
-        ADVANCE,
-        order.ticket,
-        result_type=Progress,
+async def _all_of(calls: Iterable[Awaitable[object]]) -> None:
+    for result in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def _locally(name: str, result_type: type[T], *arguments: object) -> T:
+    result: T = await workflow.execute_local_activity(
+        name,
+        args=arguments,
+        result_type=result_type,
         start_to_close_timeout=timedelta(minutes=5),
         retry_policy=_RETRY,
     )
-    return progress.step
+    return result
 
 
 async def _activate(order: Order, step: int, node_id: str) -> None:

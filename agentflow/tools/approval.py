@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
-from agentflow.errors import InvalidInputError, describe_error, stops_the_run
+from agentflow.errors import ContractError, InvalidInputError, describe_error, stops_the_run
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import ToolCall
-from agentflow.messages.requests import Approve, Interruption, Refuse, ToolApprovalRequest
+from agentflow.messages.requests import Approve, Interruption, Lapsed, Refuse, ToolApprovalRequest
+from agentflow.support.clock import deadline
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
 from agentflow.support.tasks import awaited
@@ -69,7 +70,11 @@ class Approval:
         shown, shown_digest = self.path.noted(_SHOWN)
         request = ToolApprovalRequest(call.name, shown, call.id, self.scope.agent_name)
         question = self.scope.question(request, bool)._replace(tool=self.tool._fingerprint)
+        if (timeout := self.tool.approval_timeout) is not None:
+            question = question._replace(expires=deadline(timeout, "timeout", ContractError))
         answer = await self.path.ask(question, self._as_called, self._problem_with)
+        if type(answer) is Lapsed:
+            return Refuse("Nobody answered in time.")
         if not answer:
             return answer if isinstance(answer, Refuse) else Refuse()
         if isinstance(answer, Approve) and answer.arguments is not None:

@@ -10,11 +10,14 @@ from agentflow.execution.deps import Deps, DepsField
 from agentflow.execution.journal import no_run_to_wait
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolCall
+from agentflow.support.clock import When
 from agentflow.support.signatures import Signature
 from agentflow.support.tasks import DONE
 from agentflow.support.threads import call_in_thread
+from agentflow.support.writes import ABSENT
 
 T = TypeVar("T")
+Default = TypeVar("Default")
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,34 @@ class ToolContext(Generic[Deps]):
     _handler: WorkflowContext | None = field(default=None, repr=False, compare=False)
 
     @overload
-    async def ask(self, data: object, response_type: type[T]) -> T: ...
+    async def ask(
+        self, data: object, response_type: type[T], *, timeout: When | None = None
+    ) -> T: ...
     @overload
-    async def ask(self, data: object, response_type: Any) -> Any: ...
-    async def ask(self, data: object, response_type: Any) -> Any:
+    async def ask(
+        self, data: object, response_type: type[T], *, timeout: When | None, default: Default
+    ) -> T | Default: ...
+    @overload
+    async def ask(
+        self,
+        data: object,
+        response_type: Any,
+        *,
+        timeout: When | None = None,
+        default: Any = ABSENT,
+    ) -> Any: ...
+    async def ask(
+        self,
+        data: object,
+        response_type: Any,
+        *,
+        timeout: When | None = None,
+        default: Any = ABSENT,
+    ) -> Any:
         """Ask the run's caller. The tool stops here, and runs again from its top on the answer."""
         if self._handler is None:
             raise no_run_to_wait(self.agent_name)
-        return await self._handler.ask(data, response_type)
+        return await self._handler.ask(data, response_type, timeout=timeout, default=default)
 
     @overload
     async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T: ...

@@ -14,6 +14,7 @@ from agentflow.errors import WorkflowBuildError
 from agentflow.execution.scopes import warn
 from agentflow.messages.contents import ToolResult
 from agentflow.support.arguments import checked
+from agentflow.support.clock import When, deadline
 from agentflow.support.digests import digest
 from agentflow.support.signatures import Signature, layers_of
 from agentflow.support.threads import call_in_thread
@@ -32,6 +33,7 @@ class ToolOptions(TypedDict, total=False):
     parameters: dict[str, Any] | None
     ends_turn: bool
     requires_approval: NeedsApproval
+    approval_timeout: When | None
     timeout: float | None
     max_result_chars: int | None
     expose_errors: bool
@@ -66,6 +68,11 @@ class Tool:
         self.requires_approval = options.get("requires_approval", False)
         if not (callable(self.requires_approval) or isinstance(self.requires_approval, int | None)):
             raise WorkflowBuildError("requires_approval takes True, False or a function.")
+        self.approval_timeout = options.get("approval_timeout")
+        if self.approval_timeout is not None:
+            deadline(self.approval_timeout, "approval_timeout", WorkflowBuildError)
+            if "requires_approval" not in options:
+                raise WorkflowBuildError("approval_timeout does nothing without requires_approval.")
         self.timeout = options.get("timeout", 600)
         self.max_result_chars = options.get("max_result_chars", 100_000)
         if any(limit is not None and limit <= 0 for limit in (self.timeout, self.max_result_chars)):
@@ -142,10 +149,11 @@ def tool(
 
     With `ends_turn`, a successful call ends the agent's turn once the reply's other calls finish.
     With `requires_approval`, the run asks its caller before each call, or each for which that
-    function of the validated arguments and the `ToolContext` holds. `timeout` (600 s) and
-    `max_result_chars` (100,000) bound a call. With a JSON schema of `parameters`, the function gets
-    the model's arguments unchecked. With `expose_errors=False`, the model is told only that a call
-    failed. `types` are classes that the tool asks about, and that its code doesn't name.
+    function of the validated arguments and the `ToolContext` holds. No answer by `approval_timeout`
+    is a refusal. `timeout` (600 s) and `max_result_chars` (100,000) bound a call. With a JSON
+    schema of `parameters`, the function gets the model's arguments unchecked. With
+    `expose_errors=False`, the model is told only that a call failed. `types` are classes that the
+    tool asks about, and that its code doesn't name.
     """
     if unknown := options.keys() - ToolOptions.__annotations__:
         raise WorkflowBuildError(f"tool has no option {min(unknown)!r}.")

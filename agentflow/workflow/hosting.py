@@ -6,6 +6,7 @@ They touch no private member, and of the runtime they import only what `pyprojec
 import io
 from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import asdict
+from datetime import datetime
 
 from agentflow.graph.diagram_model import diagram_of
 from agentflow.messages.document import Document
@@ -16,7 +17,12 @@ from agentflow.runtime.control import Control
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers
 from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.run import Run, StreamingRun
+from agentflow.status import RunSummary
+from agentflow.stores.entries import read_entry
+from agentflow.stores.listing import Query
+from agentflow.stores.log import RunLog, ask_store
 from agentflow.stores.store import Store
+from agentflow.support.clock import now
 from agentflow.workflow.workflow import Workflow
 
 
@@ -61,6 +67,18 @@ def logged_run(
     return Run(
         Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True, metadata=metadata)
     )
+
+
+async def runs_due(store: Store, by: datetime) -> list[RunSummary]:
+    """Those with a deadline until then, the earliest first."""
+    runs = await ask_store(store, "read", lambda: store._find_runs(Query(due_by=by)))
+    return sorted(runs, key=lambda run: run.wakes_at or by)
+
+
+async def is_due(store: Store, run_id: str) -> bool:
+    """It may have been answered, cancelled or deleted since it was listed."""
+    last = await RunLog(store, run_id).last()
+    return last is not None and Query(due_by=now()).admits(read_entry(run_id, *last).summary)
 
 
 def control_of(run: Run) -> Control:

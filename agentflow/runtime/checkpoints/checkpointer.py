@@ -6,6 +6,7 @@ Every change is staged as it is made, so whatever batch a save writes is a state
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
+from itertools import filterfalse
 
 from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import ValuePool
@@ -22,7 +23,7 @@ from agentflow.runtime.checkpoints.packing import (
     slot,
 )
 from agentflow.runtime.checkpoints.unpacking import Unpacker, read_budget
-from agentflow.runtime.state import Effects, Report, Request, RunState
+from agentflow.runtime.state import Effects, Parking, Report, Request, RunState
 from agentflow.status import Checkpoint, RunStatus
 from agentflow.stores.entries import LINEAGE, Entry, Slots, damaged
 from agentflow.stores.event_log import EventLog, read_batches
@@ -53,6 +54,8 @@ class Checkpointer:
         self._packer = JsonPacker(plan.names, self.writer.pool)
         self._flow_has_changed = True
         self._staged_budget: dict[str, object] = {}
+        self._staged_requests: dict[str, Request] = {}
+        self._staged_parked: dict[str, Parking] = {}
 
     @property
     def has_failed(self) -> bool:
@@ -109,6 +112,7 @@ class Checkpointer:
 
     def note_answer(self, request: Request, value: object) -> None:
         self.writer.put(request_slot(request), ABSENT)
+        self._staged_requests.pop(request.id_in(self.state.lineage), None)
         if request.port_cue is None:
             self.note_record(request.node_id, request.key, value)
 
@@ -151,14 +155,12 @@ class Checkpointer:
         if state.status is not RunStatus.NOT_STARTED or state.inbox:
             if self.event_log is not None:  # first, so that no saved reply lacks its tokens
                 await self.event_log.flush()
-            self._stage_flow()
-            self._stage_budget()
+            self._stage_all()
             await self.writer.flush(state.status, state.step)
 
     def take_entry(self) -> Entry:
         """What `save` would write."""
-        self._stage_flow()
-        self._stage_budget()
+        self._stage_all()
         return self.writer.take_entry(self.state.status, self.state.step)
 
     async def _bring_up_to_date(self, log: EventLog, history: History) -> None:
@@ -184,16 +186,29 @@ class Checkpointer:
         state, writer, packer = self.state, self.writer, self._packer
         for name, node in packer.flow(state):
             writer.put(name, node)
-        parked = {slot("parked", node_id): parking for node_id, parking in state.parked.items()}
-        requests = {request_slot(request): request for request in state.requests.values()}
-        writer.keep_only("parked", parked)
-        writer.keep_only("request", requests)
-        for name, parking in parked.items():
-            writer.put(name, packer.parking(parking))
-        for name, request in requests.items():
-            if name not in writer.members("request"):
-                writer.put(name, packer.request(request))
+        if state.parked != self._staged_parked:
+            for node_id, _ in state.parked.items() ^ self._staged_parked.items():
+                parking = state.parked.get(node_id)
+                writer.put(slot("parked", node_id), packer.parking(parking) if parking else ABSENT)
+            self._staged_parked = dict(state.parked)
+        if state.requests.keys() != self._staged_requests.keys():
+            self._stage_requests()
         self._flow_has_changed = False
+
+    def _stage_requests(self) -> None:
+        """In the order in which they were made."""
+        now, before = self.state.requests, self._staged_requests
+        for id in before.keys() - now.keys():
+            self.writer.put(request_slot(before.pop(id)), ABSENT)
+        for id in filterfalse(before.__contains__, now):
+            self.writer.put(request_slot(now[id]), self._packer.request(now[id]))
+        self._staged_requests = dict(now)
+
+    def _stage_all(self) -> None:
+        self._stage_flow()
+        self._stage_budget()
+        if self.state.status is not RunStatus.RUNNING:  # so that it is due until it has been woken
+            self.writer.wakes_at = self.state.wakes_at
 
     def _stage_budget(self) -> None:
         for name, part in budget_parts(self._budget).items():
@@ -222,6 +237,7 @@ class Checkpointer:
             self.state = Unpacker(self._plan, pool).state(slots)
         self.writer.start_from(history, pool)
         self._packer, self._staged_budget = JsonPacker(self._plan.names, pool), {}
+        self._staged_requests, self._staged_parked = {**self.state.requests}, {**self.state.parked}
         self._flow_has_changed = False
 
     @contextmanager

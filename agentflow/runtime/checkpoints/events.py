@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from agentflow.codec.annotations import read_annotation, write_annotation
 from agentflow.codec.decoder import decode
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.event_json import attributes_of
@@ -18,6 +20,7 @@ from agentflow.events import (
     WorkflowWarningEvent,
 )
 from agentflow.graph.plan import Plan
+from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import AgentResponse, TypedText
 from agentflow.messages.texts import jsonable
 from agentflow.models.model import ChatRequest
@@ -72,6 +75,12 @@ class EventCodec:
         """An event must not fail its run, so what can't be saved travels as plain JSON."""
         if isinstance(value, BaseException):
             return {"$error": pack_error(value, self._names)}
+        if isinstance(value, ExternalRequest):
+            wanted = "Any"
+            with suppress(SerializationError):
+                wanted = write_annotation(value.response_type, self._names)
+            fields = value.id, value.port_id, value.data, value.expires
+            return {"$asked": list(map(self._pack_field, fields)), "type": wanted}
         if isinstance(value, ChatRequest):
             tools = [[each.name, each.description, each.parameters] for each in value.tools]
             body = jsonable(value.settings.extra_body)
@@ -85,9 +94,14 @@ class EventCodec:
                 return self._encoder.encode(replace(value, value=jsonable(value.value)))
             return self._encoder.encode(jsonable(value))
 
-    def _unpack_field(self, node: Json) -> object:
+    def _unpack_field(self, node: Json) -> Any:
         if isinstance(node, dict) and "$error" in node:
             return unpack_error(node["$error"], self._names)
+        if isinstance(node, dict) and "$asked" in node:
+            id, port_id, data, expires = map(self._unpack_field, node["$asked"])
+            return ExternalRequest(
+                id, port_id, data, read_annotation(node["type"], self._names), expires
+            )
         if isinstance(node, dict) and "$request" in node:
             request, tools = decode(node["$request"], self._pool, self._names, "its request")
             return replace(request, tools=[_described(*t) for t in json.loads(tools)])

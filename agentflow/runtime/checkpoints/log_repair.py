@@ -13,7 +13,7 @@ def missing_events(batches: list[Batch], history: History, state: RunState) -> l
     announced = {e["request"]["id"] for e in logged if e["type"] == "RequestInfoEvent"}
     requests = [
         events.RequestInfoEvent(request.for_caller(id))
-        for id, request in state.requests.items()
+        for id, request in state.questions.items()
         if id not in announced
     ]
     if not logged:

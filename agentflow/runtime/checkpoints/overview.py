@@ -21,14 +21,15 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
                 "id": request_id(slots[LINEAGE], node["node"], node["step"], node["key"]),
                 "port_id": node["asker"],
                 "data": pool.expand(node["data"]),
+                "expires": node.get("expires"),
             }
             for name, node in slots.items()
-            if name.startswith("request:")
+            if name.startswith("request:") and "sleep" not in node
         ]
         stored = history.outputs(slots)
         first = 0 if last_outputs is None else max(len(stored) - last_outputs, 0)
         outputs, usage, limits = pool.expand(stored[first:]), slots["usage"], slots["limits"]
-        metadata = decode(slots.get("metadata", {}), pool, BUILT_IN, "the metadata")
+        origin, metadata = history.origin, history.metadata
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(summary.id, f"a slot can't be read ({describe_error(error)})") from error
     return {
@@ -40,6 +41,10 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
         "usage": usage,
         "limits": limits,
         "metadata": metadata,
+        "title": origin.title,
+        "created": origin.created.isoformat(),
+        "forked_from": origin.forked_from,
+        "wakes_at": summary.wakes_at and summary.wakes_at.isoformat(),
         "checkpoints": [
             {"id": point.id, "step": point.step, "time": point.time.isoformat()}
             for point in history.checkpoints

@@ -119,6 +119,8 @@ class Packer:
         node |= {"tool": request.tool} if request.tool else {}
         if request.time is not None:
             node |= {"time": write_time(request.time), "preview": preview(_in_words(request.data))}
+        node |= {"expires": write_time(request.expires)} if request.expires else {}
+        node |= {"sleep": True} if request.is_sleep else {}
         if request.port_cue is None:
             return node | {"type": write_annotation(request.response_type, self._names())}
         return node | {"cue": request.port_cue.name.lower()}

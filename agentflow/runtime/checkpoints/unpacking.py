@@ -92,7 +92,7 @@ class Unpacker:
                 state.scopes.setdefault((kind, scope), {})[key] = self._keyed(node)
             case ["request", _]:
                 request = self._request(node)
-                state.requests[request.id_in(state.lineage)] = request
+                state.open_request(request.id_in(state.lineage), request)
             case ["parked", node_id]:
                 mail, later = self._mail(node["mail"]), self._mail(node["later"])
                 state.parked[node_id] = Parking(
@@ -138,13 +138,15 @@ class Unpacker:
         executor = self._node(node["node"], "has an open request from").executor
         data = self._value(node["data"], f"a request from {node['node']!r}")
         origin = node["node"], node["step"], node["key"], node["asker"]
-        time = read_time(node.get("time"))
+        times = read_time(node.get("time")), read_time(node.get("expires"))
         if "type" in node:
             response_type = read_annotation(node["type"], self._plan.names())
-            return Request(*origin, data, response_type, node.get("tool", ""), time=time)
+            return Request(
+                *origin, data, response_type, node.get("tool", ""), None, *times, "sleep" in node
+            )
         if not isinstance(executor, RequestPort):
             raise _changed(f"has an open request from the port {node['node']!r}")
-        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()], time)
+        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()], *times)
 
     def _effects(self, node_id: str, node: Json) -> Effects:
         return Effects(

@@ -27,11 +27,19 @@ class Step:
     node_ids: list[str]
 
 
+@dataclass(frozen=True)
+class Alarm:
+    """The deadline of a run that has stopped, which is so many `seconds` away."""
+
+    wakes_at: str
+    seconds: float
+
+
 class Dispatcher(ABC):
     """A service that, for a ticket, calls `Worker.advance` and `Worker.activate` in turn.
 
-    It picks only workers whose graph has the ticket's fingerprint. It reports its own failures
-    as `EngineError`.
+    When the run stops with an `Alarm`, it waits that long and calls `Worker.wake`. It picks only
+    workers whose graph has the ticket's fingerprint, and reports its failures as `EngineError`.
     """
 
     timeout: float  # how long a run may be silent before we ask why

@@ -95,7 +95,7 @@ class RemoteEngine(Engine):
             self._relay_next(remote)
 
     async def run_steps(self, before_step: BeforeStep = None) -> RunStatus:
-        if not (self._remote or self.state.has_work):
+        if not (self._remote or self.state.has_work or self.state.deadlines):
             return self.come_to_rest()
         while True:
             status = await self._run_on_workers()

@@ -10,7 +10,7 @@ from time import monotonic
 import anyio
 from anyio.abc import TaskGroup
 
-from agentflow.errors import EngineError, RunNotFoundError
+from agentflow.errors import EngineError, RunBusyError, RunNotFoundError
 from agentflow.execution.connections import Connections
 from agentflow.execution.deps import MakeDeps, opened_deps
 from agentflow.execution.journal import Journal
@@ -22,17 +22,23 @@ from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.engine import node_failure
 from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.remote.attempt import Assignment, Attempt, Expense
-from agentflow.runtime.remote.dispatcher import Step, Ticket
-from agentflow.runtime.remote.transaction import transact
+from agentflow.runtime.remote.dispatcher import Alarm, Step, Ticket
+from agentflow.runtime.remote.transaction import Transaction, transact
 from agentflow.runtime.state import Effects, RunState
+from agentflow.status import RunStatus
+from agentflow.stores.entries import Driver
+from agentflow.stores.listing import due_time
+from agentflow.stores.log import RunLog
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
+from agentflow.support.clock import now, seconds_until, write_time
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
 from agentflow.support.terminal import printable
 
 _MEMORY = 60  # seconds for which a run that sends us nothing stays in memory
-_LINGER = 2  # and for which a client stays open, in case the next step needs it too
+_BUSY_WAIT = 2  # between tries at waking a run that a caller owns
+_LINGER = 2  # for which a client stays open, in case the next step needs it too
 
 
 class SupersededError(Exception):
@@ -61,12 +67,37 @@ class Worker:
         self._cache: dict[str, CachedRun] = {}  # by driver, the longest unseen first
         self._turns = {id(node.executor): anyio.Lock() for node in plan.exclusive_nodes}
 
-    async def advance(self, ticket: Ticket) -> Step | None:
+    async def advance(self, ticket: Ticket) -> Step | Alarm | None:
         cached = await self._cached_run(ticket)
         step = await transact(cached.log, self._plan, lambda run: run.advance(ticket.driver_id))
-        if step is None:
-            self._cache.pop(ticket.driver_id, None)
-        return step
+        if step is not None:
+            return step
+        self._cache.pop(ticket.driver_id, None)
+        history = cached.log.history
+        if history.driver is not None or (due := due_time(history.summary)) is None:
+            return None
+        return Alarm(write_time(due), left if (left := seconds_until(due)) > 0 else _BUSY_WAIT)
+
+    async def wake(self, ticket: Ticket, wakes_at: str) -> bool:
+        """Take the run again if it is due. False if it has gone on since, under another alarm."""
+
+        async def take(run: Transaction) -> bool:
+            due = due_time(run.history.summary)
+            if run.driver is not None or due is None or write_time(due) != wakes_at:
+                return run.driver is not None and run.driver.id == ticket.driver_id
+            if due <= now():
+                run.hand_to(Driver(ticket.driver_id), RunStatus.RUNNING)
+            return True
+
+        try:
+            async with RunLog(self._store, ticket.run_id).owning():
+                return await transact(
+                    await SharedLog.open(self._store, ticket.run_id), self._plan, take
+                )
+        except RunBusyError:
+            return True
+        except RunNotFoundError:
+            return False
 
     async def activate(self, ticket: Ticket, step: int, node_id: str, number: int) -> None:
         """Leaves the node's effects or its failure in the store. `number` counts the attempts."""

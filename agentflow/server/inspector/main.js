@@ -7,7 +7,7 @@ import { requestCard } from "./requests.js";
 import { readable, Timeline } from "./timeline.js";
 
 const STATUS_WORDS = { pending_requests: "waiting for you", not_started: "starting" };
-const NEWS = /^(RunStatus|RequestInfo|WorkflowError|SubworkflowError)Event$/;
+const NEWS = /^(RunStatus|RequestInfo|RequestLapsed|WorkflowError|SubworkflowError)Event$/;
 
 let workflows = new Map(), leave = new AbortController(), listed = "";
 
@@ -65,7 +65,7 @@ function showHeader(run) {
   byId("title").textContent = `${run.workflow}: ${run.id}`;
   Object.assign(byId("status"), { hidden: false, textContent: wordsFor(run.status), className: `status ${run.status}` });
   byId("usage").textContent = `${usage.model_calls} model calls, ${usage.input_tokens + usage.output_tokens} tokens${cost}`;
-  byId("cancel").hidden = !["running", "pending_requests"].includes(run.status);
+  byId("cancel").hidden = !["running", "pending_requests", "sleeping"].includes(run.status);
   byId("resume").hidden = !["failed", "halted", "cancelled"].includes(run.status);
   byId("send").hidden = false;
 }

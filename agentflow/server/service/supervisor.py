@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import Context
 from functools import partial
 from weakref import WeakValueDictionary
@@ -16,6 +16,8 @@ from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.server.service.live_run import Act, Listener, LiveRun
+from agentflow.server.service.waker import Waker
+from agentflow.status import RunSummary
 from agentflow.stores.event_log import Json, events_of, last_batch, read_batches
 from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
@@ -62,6 +64,7 @@ class Supervisor:
         if not self._is_started:
             self._is_started = True
             self._spawn(self._recover_all())
+            self._spawn(Waker(self.store, self.workflows, self._wake).keep_watch())
 
     async def stop(self) -> None:
         """Work in flight stays owed, and goes on at the next start."""
@@ -179,6 +182,12 @@ class Supervisor:
         finally:
             del self._live[live.run.id]
             self._tell_readers(live.run.id)
+
+    async def _wake(self, run: RunSummary) -> None:
+        """One that is being driven keeps its own time."""
+        if run.id not in self._live:
+            with suppress(TooManyRunsError, RunBusyError):
+                await self.act(self.workflows[run.workflow], run.id, leave_as_is)
 
     async def _recover_all(self) -> None:
         for summary in await self.store.list_runs():
