@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import UnionType
 from typing import Self
 
 from agentflow import Middleware, Workflow, WorkflowBuilder, WorkflowBuildError
 from orchestrations.participants import Participant, name_of
+
+# How the ids of the nodes begin that stand for a participant, or beside one.
+_IDS = ("", "before ", "after ", "last reply for ", "reply of ")
 
 
 class OrchestrationBuilder(ABC):
@@ -16,6 +19,7 @@ class OrchestrationBuilder(ABC):
         self._name = name
         self._middleware: tuple[Middleware, ...] = ()
         self._intermediate: list[str] = []
+        self._renames: dict[str, str | None] = {}
 
     def with_intermediate_output_from(self, *participants: Participant | str) -> Self:
         """Also show each of these participants' turns to the caller, as an intermediate output."""
@@ -29,9 +33,17 @@ class OrchestrationBuilder(ABC):
         self._middleware += middleware
         return self
 
+    def with_renames(self, renames: Mapping[str, str | None]) -> Self:
+        """Let stored runs go on under new names, as `WorkflowBuilder.with_renames` does."""
+        WorkflowBuilder("start").with_renames(renames)  # which checks them
+        self._renames |= renames
+        return self
+
     def build(self) -> Workflow:
         """An ordinary workflow. It takes text or messages, and outputs a list of them each turn."""
         builder = self._wire().with_middleware(*self._middleware)
+        for old, new in self._renames.items():
+            builder.with_renames({f"{start}{old}": new and f"{start}{new}" for start in _IDS})
         return builder.with_intermediate_output_from(*self._intermediate).build()
 
     @abstractmethod

@@ -2,8 +2,9 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import TypeAlias
 
 from agentflow import (
@@ -74,6 +75,8 @@ class Coordinator(ChatProtocolExecutor):
     _turn: int = state_field(0, stored_as="_turn")
 
     _orchestration = ""
+    _renames: Mapping[str, str | None] = MappingProxyType({})
+    _speaker_ids: Collection[str] = ()
 
     @abstractmethod
     async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
@@ -83,17 +86,33 @@ class Coordinator(ChatProtocolExecutor):
     async def _hear(self, speaker: str, reply: list[ChatMessage], ctx: CoordinatorContext) -> None:
         """Add the reply to the conversation with `_note`, and go on likewise."""
 
-    def _wire(self, orchestration: str, speakers: Sequence[Executor]) -> WorkflowBuilder:
+    def _wire(
+        self, orchestration: str, speakers: Sequence[Executor], renames: Mapping[str, str | None]
+    ) -> WorkflowBuilder:
         """Agents must forward what they get, which is how an abandoned turn's work comes back."""
         self._orchestration, self.id = orchestration, free_id(self.id, speakers)
+        self._renames, self._speaker_ids = dict(renames), {speaker.id for speaker in speakers}
         intake = Intake(free_id("input", [self, *speakers]))
         builder = WorkflowBuilder(intake, name=orchestration).add_edge(intake, self)
         for speaker in speakers:
             builder.add_edge(self, speaker).add_edge(speaker, self)
         return builder.with_output_from(self)
 
+    def _now_called(self, name: str) -> str:
+        while name not in self._speaker_ids and (new := self._renames.get(name)):
+            name = new
+        return name
+
+    def _apply_renames(self, ctx: CoordinatorContext) -> None:
+        """To the names that its state holds."""
+        heard = sorted(self._heard.items(), key=lambda pair: pair[0] not in self._speaker_ids)
+        self._heard = {self._now_called(name): count for name, count in heard}
+        self._awaited = self._awaited and self._now_called(self._awaited)
+
     @handler
     async def _on_input(self, input: OrchestrationInput, ctx: CoordinatorContext) -> None:
+        if self._renames:
+            self._apply_renames(ctx)
         if self._awaited is not None and ctx.turn != self._turn:  # its reply will never come
             # What nobody answered is forgotten, or one refused message would fail every turn.
             self._replace_from(len(self._conversation) - self._unanswered, [])
@@ -103,6 +122,8 @@ class Coordinator(ChatProtocolExecutor):
             await self._take_queued(ctx)
 
     async def take_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
+        if self._renames:
+            self._apply_renames(ctx)
         known = {message.id for message in self._conversation}
         heard = max((n + 1 for n, m in enumerate(messages) if m.id in known), default=0)
         earlier, reply = (

@@ -49,6 +49,10 @@ class GroupChatManager(Coordinator):
     def _voices(self) -> list[AIAgent]:
         return []
 
+    def _apply_renames(self, ctx: CoordinatorContext) -> None:
+        super()._apply_renames(ctx)
+        self.speakers = list(map(self._now_called, self.speakers))
+
     async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self.speakers = []
         await self._go_on(ctx)
@@ -166,4 +170,6 @@ class GroupChatBuilder(OrchestrationBuilder):
         manager.participants = {name_of(p): description_of(p) for p in self._participants}
         manager._max_rounds = check_limit("max_rounds", self._max_rounds, 1)
         manager._until = self._until
-        return manager._wire(self._name, [as_node(p, forward=True) for p in self._participants])
+        return manager._wire(
+            self._name, [as_node(p, forward=True) for p in self._participants], self._renames
+        )

@@ -15,7 +15,7 @@ from agentflow import (
 from orchestrations.builder import OrchestrationBuilder, check_function, check_limit, check_type
 from orchestrations.coordinator import StopCondition
 from orchestrations.example_routing import ExampleRouting, by_name
-from orchestrations.handoff_person import SCOPE, Person
+from orchestrations.handoff_person import Person
 from orchestrations.handoff_router import Autonomy, Router
 from orchestrations.participants import (
     AgentLike,
@@ -140,8 +140,8 @@ class HandoffBuilder(OrchestrationBuilder):
             self._routing and self._routing.among(start, _described(routes[start])),
         )
         names = transfer_names(routes)
-        nodes = [self._node(agent, routes, names) for agent in agents.values()]
-        return router._wire(self._name, nodes)
+        nodes = [self._node(agent, routes, names, router) for agent in agents.values()]
+        return router._wire(self._name, nodes, self._renames)
 
     def _agents(self) -> dict[str, AIAgent | HumanParticipant]:
         mentioned = [
@@ -178,10 +178,14 @@ class HandoffBuilder(OrchestrationBuilder):
         return routes
 
     def _node(
-        self, agent: AIAgent | HumanParticipant, routes: Routes, names: dict[str, str]
+        self,
+        agent: AIAgent | HumanParticipant,
+        routes: Routes,
+        names: dict[str, str],
+        router: Router,
     ) -> Executor:
         if isinstance(agent, HumanParticipant):
-            return Person(agent.id, names)
+            return Person(agent.id, names, router.came_from)
         name, usual = agent.name, transfer_tools(routes[agent.name], names)
         node = agent.bind_as_executor(tools=usual)  # which refuses an agent that can't call them
         if not self._returns:
@@ -194,7 +198,7 @@ class HandoffBuilder(OrchestrationBuilder):
             if other not in routes[name] and (name in routes[other])
         }
         return agent.bind_as_executor(
-            tools=lambda ctx: with_way_back.get(ctx.get_state(name, str, scope=SCOPE) or "", usual)
+            tools=lambda ctx: with_way_back.get(router.came_from(name, ctx), usual)
         )
 
 

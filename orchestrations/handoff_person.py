@@ -1,6 +1,6 @@
 """A person as the target of a handoff."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -34,9 +34,14 @@ class HandBack:
 class Person(ChatProtocolExecutor):
     """The node that asks a person for each reply. Handing back is a transfer, like an agent's."""
 
-    def __init__(self, name: str, transfer_names: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        transfer_names: Mapping[str, str],
+        came_from: Callable[[str, WorkflowContext], str],
+    ) -> None:
         super().__init__(name, types=[HandBack])
-        self._transfer_names = transfer_names
+        self._transfer_names, self._came_from = transfer_names, came_from
 
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None]
@@ -44,7 +49,7 @@ class Person(ChatProtocolExecutor):
         answer = await ctx.ask(messages, str | HandBack)
         if isinstance(answer, str):
             return [*messages, ChatMessage("assistant", answer, author_name=self.id)]
-        agent = ctx.get_state(self.id, str, scope=SCOPE, default="")
+        agent = self._came_from(self.id, ctx) or next(iter(self._transfer_names))  # the start
         call = ToolCall(self._transfer_names[agent])
         result = ToolResult(call.id, taken_over(agent, answer.note))
         return [*messages, ChatMessage("assistant", call), ChatMessage("tool", result)]

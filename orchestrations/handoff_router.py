@@ -10,7 +10,9 @@ from agentflow import (
     ChatMessage,
     ContractError,
     ResetTranscript,
+    WorkflowContext,
     WorkflowEvent,
+    WorkflowWarningEvent,
     state_field,
     stored_as,
 )
@@ -27,6 +29,10 @@ from orchestrations.transfers import (
     transfer_names,
 )
 
+_GONE = (
+    "The user was with {0!r}, who is not in this team, so {1!r} gets the message. If that agent "
+    'was renamed, add .with_renames({{"{0}": "NEW_NAME"}}) to the builder.'
+)
 _NOT_MADE = "(Your last transfer was over the limit and was not made. The user is still with you.)"
 
 
@@ -81,8 +87,29 @@ class Router(Coordinator):
         self._autonomy = autonomy
         self._routing = routing
 
+    def came_from(self, name: str, ctx: WorkflowContext) -> str:
+        """Who handed over to `name`, by today's name, if they are still in the team."""
+        keys = [key for key in ctx.state_keys(SCOPE) if self._now_called(key) == name]
+        source = (
+            self._now_called(ctx.get_state(keys[0], str, scope=SCOPE, default="")) if keys else ""
+        )
+        return source if source in self._routes else ""
+
+    def _apply_renames(self, ctx: CoordinatorContext) -> None:
+        super()._apply_renames(ctx)
+        self._current = self._now_called(self._current)
+        for scope in (SCOPE, None):
+            for old in ctx.state_keys(scope):
+                if (new := self._now_called(old)) != old:
+                    ctx.set_state(new, ctx.get_state(old, str | bool, scope=scope), scope=scope)
+                    ctx.delete_state(old, scope=scope)
+
     async def _open_turn(self, messages: list[ChatMessage], ctx: CoordinatorContext) -> None:
         self._hops = self._replies = 0
+        if self._current and self._current not in self._routes:
+            if self._current not in self._renames:
+                await ctx.add_event(WorkflowWarningEvent(_GONE.format(self._current, self._start)))
+            self._current = ""
         if self._current in self._people:  # until they hand back
             await self._give_turn(self._current, ctx)
             return
@@ -121,7 +148,7 @@ class Router(Coordinator):
         (target, given), data = transfer, None
         route = self._routes[source].get(target, Route(""))
         self._hops, self._current = self._hops + 1, target
-        if ctx.get_state(source, str, scope=SCOPE) != target or target in self._people:
+        if self.came_from(source, ctx) != target or target in self._people:
             ctx.set_state(target, source, scope=SCOPE)  # a return keeps the way back
         if source in self._people:
             data = HandBack(given)

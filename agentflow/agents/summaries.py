@@ -2,6 +2,7 @@
 
 import json
 
+from agentflow.agents.transcript import SUMMARY
 from agentflow.agents.turn import TurnParts
 from agentflow.agents.window import clip
 from agentflow.execution.scopes import warn
@@ -26,7 +27,7 @@ class Summarizer:
         self._count = count
         self._models, self._name = parts.models, parts.transcript.name
         self._memories = parts.transcript.memories
-        self._memory_key = f"summary for {self._name}"
+        self._memory_key = SUMMARY + parts.scope.all_names[0]
 
     async def __call__(self, batches: list[list[ChatMessage]], most_tokens: int) -> str:
         """The notes on a conversation's start are remembered, under the digest of that start."""

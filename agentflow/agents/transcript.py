@@ -11,6 +11,8 @@ from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
 
+SUMMARY = "summary for "  # with an agent's name, the key of its notes among `memories`
+
 
 class RefusedError(Exception):
     """A guardrail's way to end the turn with `reply`."""
@@ -33,6 +35,7 @@ class Transcript:
     sink: TokenSink
     reassign: bool = True
     on_progress: Callable[[list[ChatMessage]], None] | None = None
+    all_names: tuple[str, ...] = ()  # today's, and those that the agent has had
     added: list[ChatMessage] = field(default_factory=list)
     instructions: list[ChatMessage] | None = None  # once they are worked out
     has_reply: bool = False  # from a model, past any input guardrail
@@ -43,7 +46,7 @@ class Transcript:
     _rejected: set[str] = field(default_factory=set)
 
     def view(self) -> list[ChatMessage]:
-        return view_for(self.name, self.earlier + self.added, self.reassign)
+        return view_for(self.name, self.earlier + self.added, self.reassign, self.all_names)
 
     def accepted(self) -> list[ChatMessage]:
         return [message for message in self.added if message.id not in self._rejected]

@@ -1,13 +1,14 @@
 """One turn of an agent, as its `respond` sees it and as the parts that it is made of."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from agentflow.agents.context import AgentContext
 from agentflow.agents.middleware import Middleware
 from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
-from agentflow.agents.transcript import Transcript
+from agentflow.agents.transcript import SUMMARY, Transcript
 from agentflow.errors import InvalidInputError
 from agentflow.execution.journal import Identity
 from agentflow.execution.token_sink import TokenSink
@@ -63,7 +64,10 @@ class AgentTurn:
             middleware=middleware,
         )
         sink = TokenSink(scope, reader, output.is_wrapped if output else None)
-        messages = Transcript(agent_name, transcript, {**memories}, sink, reassign, on_progress)
+        kept = _under_todays_name(memories, scope.all_names)
+        messages = Transcript(
+            scope.agent_name, transcript, kept, sink, reassign, on_progress, scope.all_names
+        )
         self._parts = TurnParts(scope, messages, ModelCalls(scope, messages, settings), output)
 
     @property
@@ -97,6 +101,14 @@ class AgentTurn:
         """
         models = self._parts.models
         return await models.call(client, models.with_settings(request), request.messages)
+
+
+def _under_todays_name(memories: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    kept = {**memories}
+    for former, prefix in product(names[1:], ("", SUMMARY)):
+        if prefix + former in kept:
+            kept[prefix + names[0]] = kept.pop(prefix + former)
+    return kept
 
 
 def parts_of(turn: AgentTurn) -> TurnParts:

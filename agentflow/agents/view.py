@@ -24,16 +24,18 @@ MEDIA = f"-media{PROMPT}"  # ends the id of the message that carries a tool's me
 _GO_ON = ChatMessage("user", "Please continue.", id=f"go-on{PROMPT}")
 
 
-def view_for(name: str, transcript: Sequence[ChatMessage], reassign: bool) -> list[ChatMessage]:
-    """What the agent `name` sees. With `reassign`, other agents speak to it as users."""
-    view, calls = _View(), {}
+def view_for(
+    name: str, transcript: Sequence[ChatMessage], reassign: bool, also: tuple[str, ...] = ()
+) -> list[ChatMessage]:
+    """What the agent `name`, `also` known so, sees. With `reassign`, others speak as users."""
+    view, calls, own = _View(), {}, (None, name, *also)
     for message in without_refused(transcript):
         for call in message.tool_calls:
             calls[call.id] = call
         if message.role == "tool":
             for result in message.tool_results:
                 view.add_result(message, result, calls.get(result.call_id))
-        elif message.role == "assistant" and message.author_name not in (None, name):
+        elif message.role == "assistant" and message.author_name not in own:
             if retold := _retold(message) if reassign else _retell(message, reassign):
                 view.add(retold)
         elif message.role != "assistant" or message.text.strip() or message.tool_calls:

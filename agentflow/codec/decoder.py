@@ -5,12 +5,13 @@ from typing import Any
 
 from agentflow.codec.encoder import DEFAULT_FACTORIES, MAPPINGS, SEQUENCES
 from agentflow.codec.names import TypeNames
-from agentflow.codec.records import rebuild
+from agentflow.codec.records import field_names, rebuild
 from agentflow.codec.scalars import SCALAR_BY_TAG
 from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import SerializationError, describe_error
 from agentflow.messages.message import ChatMessage, words_in
+from agentflow.support.stored_names import stored_name
 
 _SEQUENCE_BY_TAG = {tag: cls for cls, tag in SEQUENCES.items()}
 _MAPPING_BY_TAG = {tag: cls for cls, tag in MAPPINGS.items()}
@@ -51,9 +52,20 @@ class _Decoder:
             return StillSealed(node["$sealed"], self._pool)
         parts = {key: self.decode(item) for key, item in node.items()}
         if "$type" in parts:
-            return rebuild(self._names.find(parts.pop("$type")), parts)
+            return self._instance(parts.pop("$type"), parts)
         tag = next((key for key in parts if key.startswith("$")), None)
         return parts if tag is None else _tagged(tag, parts[tag], parts)
+
+    def _instance(self, name: str, fields: dict[str, Any]) -> Any:
+        cls: Any = self._names.find(name)
+        declared, renames = field_names(cls), self._names.renames
+        for old in [each for each in fields if each not in declared and not each.startswith("$")]:
+            if (new := renames.new_field((name, stored_name(cls)), old)) != old:
+                value = fields.pop(old)
+                fields |= {new: value} if new else {}
+            elif missing := declared - fields.keys():  # or else it is an ordinary attribute
+                self._pool.unclaimed[f"{name}.{old}"] = min(missing) if len(missing) == 1 else ""
+        return rebuild(cls, fields)
 
     def _pooled(self, key: str) -> Any:
         pool = self._pool

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from agentflow.errors import SerializationError
+from agentflow.support.renames import NO_RENAMES, Renames, line_to_add
 from agentflow.support.signatures import attribute_hints
 from agentflow.support.stored_names import stored_name
 
@@ -20,7 +21,13 @@ class UnnamedTypeError(SerializationError):
 class TypeNames:
     """An index of classes by stored name: annotations, their fields' types and subclasses."""
 
-    def __init__(self, annotations: Iterable[object], fallback: TypeNames | None = None) -> None:
+    def __init__(
+        self,
+        annotations: Iterable[object],
+        fallback: TypeNames | None = None,
+        renames: Renames = NO_RENAMES,
+    ) -> None:
+        self.renames: Renames = renames or (fallback.renames if fallback else renames)
         self._fallback = fallback
         self._named = _by_name(classes_in(annotations))
         self._found: dict[str, type] = {}
@@ -45,7 +52,10 @@ class TypeNames:
 
     def find(self, name: str) -> type:
         if name not in self._found:
-            self._found[name] = _only(name, self._candidates(name))
+            candidates = self._candidates(name) or self._candidates(
+                self.renames.new_name(name) or ""
+            )
+            self._found[name] = _only(name, candidates)
         return self._found[name]
 
     def _candidates(self, name: str) -> list[type]:
@@ -65,7 +75,8 @@ def _only(name: str, classes: list[type]) -> type:
     if not classes:
         raise UnnamedTypeError(
             f"the workflow's code names no type {name!r}. Name it in an annotation, or in a node's "
-            f'or tool\'s types=[...]. If it was renamed, mark it @stored_as("{name}").'
+            f"or tool's types=[...]. If it was renamed, add {line_to_add(name)}, "
+            f'or mark it @stored_as("{name}").'
         )
     if len(classes) > 1:
         places = " and ".join(f"{cls.__module__}.{cls.__qualname__}" for cls in classes[:2])

@@ -4,12 +4,13 @@ from __future__ import annotations  # so that pydantic's parts load at first use
 
 import dataclasses
 import enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pydantic
 
 from agentflow.errors import SerializationError
+from agentflow.support.renames import line_to_add
 
 
 def take_apart(value: Any) -> dict[str, Any]:
@@ -57,6 +58,14 @@ def rebuild(cls: Any, fields: dict[str, Any]) -> Any:
     for name, item in fields.items():
         object.__setattr__(value, name, item)
     return value
+
+
+@lru_cache(maxsize=1024)
+def field_names(cls: Any) -> frozenset[str]:
+    declared = getattr(cls, "__pydantic_fields__", None) or getattr(cls, "_fields", ())
+    return frozenset(
+        [f.name for f in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else declared
+    )
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -116,5 +125,6 @@ def _default_of(cls: type, field: dataclasses.Field[Any]) -> object:
 
 def _field_added(cls: type, name: str) -> SerializationError:
     return SerializationError(
-        f"a {cls.__name__} was saved without the field {name!r}. Give that field a default."
+        f"a {cls.__name__} was saved without the field {name!r}. Give that field a default, "
+        f"or if it was renamed, add {line_to_add(f'{cls.__name__}.OLD_NAME', name)}."
     )

@@ -31,6 +31,7 @@ class ValuePool:
         # Decoded values that are immutable, so that restored lists share them.
         self.texts: dict[str, object] = {}
         self.messages: dict[str, object] = {}
+        self.unclaimed: dict[str, str] = {}  # decoded `Class.field`s, with what each may be now
         self._added: set[str] = set()
         self._recent_texts: dict[str, tuple[str, str]] = {}
         self._recent_lists: dict[tuple[int, object], tuple[tuple[object, ...], str]] = {}

@@ -9,7 +9,7 @@ branches that ask the same.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,13 +25,14 @@ from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import ContractError, Parked, SerializationError, leaves_of, stops_the_run
-from agentflow.execution.record_keys import ASK, ONCE
+from agentflow.execution.record_keys import ASK, FORMER_ID, ONCE
 from agentflow.messages.requests import Lapsed
 from agentflow.support.channel import Signal
 from agentflow.support.copies import copy_message
-from agentflow.support.digests import digest
+from agentflow.support.digests import digest, digest_as_spelled
 from agentflow.support.error_text import broken_constraint
 from agentflow.support.ids import new_id
+from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.writes import ABSENT
 
@@ -74,6 +75,8 @@ class Journal:
     records: dict[str, Any] = field(default_factory=dict)
     names: Callable[[], TypeNames] = lambda: BUILT_IN
     archive: Archive | None = None
+    renames: Renames = NO_RENAMES
+    open_keys: Callable[[], Iterable[str]] = tuple  # of the questions that were left unanswered
     asked: set[str] = field(default_factory=set)
     reached: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
@@ -85,6 +88,16 @@ class Journal:
     def __post_init__(self) -> None:
         for key in self.records:
             self._index(key)
+
+    @property
+    def former_id(self) -> str:
+        return str(self.records.get(FORMER_ID, ""))
+
+    def knows(self, key: str) -> bool:
+        """Whether an earlier attempt recorded or asked anything at `key`, or inside it."""
+        if key in self.records or key in self._children:
+            return True
+        return any(f"{asked}/".startswith(f"{key}/") for asked in self.open_keys())
 
     def reach(self, key: str) -> None:
         self.reached.add(key)
@@ -137,6 +150,7 @@ class JournalPath:
         self.key = key
         self.order = order
         self.task: object = None  # the one that entered it
+        self.spelling: Mapping[str, str] = {}  # of renamed things, when it was first reached
         self._parent = parent
         self._is_in_branch = False
         self._first_callers: dict[str, tuple[object, object]] = {}
@@ -149,7 +163,7 @@ class JournalPath:
     def unique_key(self) -> str:
         """The same on every attempt, and different in every other run and fork."""
         journal = self.root.journal
-        return digest(journal.lineage, journal.node_id, journal.step, self.key)
+        return digest(journal.lineage, journal.former_id or journal.node_id, journal.step, self.key)
 
     @property
     def has_children(self) -> bool:
@@ -167,7 +181,7 @@ class JournalPath:
         is_in_branch = task != self.task
         if is_in_branch and previous is not None and previous._parent is self:
             input = (*input, previous.key)
-        name = f"{kind}-{digest(*input, exact=kind == ASK)}"
+        name, spelling = self.name_for(kind, *input)
         if function is not None:
             first_task, first_function = self._first_callers.setdefault(name, (task, function))
             if first_task != task and first_function != function:
@@ -183,10 +197,21 @@ class JournalPath:
         self._child_count += 1
         order = (*self.order, self._child_count)
         made = JournalPath(self.root, self, self._key_of(name, number), order)
-        made._is_in_branch = is_in_branch
+        made._is_in_branch, made.spelling = is_in_branch, spelling
         if who:
             made.note(_AGENT, [who.settings, who.instance])
         return made
+
+    def name_for(self, kind: str, *input: object) -> tuple[str, Mapping[str, str]]:
+        """A child's name. If a build with other names began that call, it is that build's."""
+        journal, exact = self.root.journal, kind == ASK
+        name = f"{kind}-{digest(*input, exact=exact)}"
+        if journal.renames and not journal.knows(f"{self.key}/{name}"):
+            for spelling in journal.renames.spellings:
+                former = f"{kind}-{digest_as_spelled(spelling, *input, exact=exact)}"
+                if journal.knows(f"{self.key}/{former}"):
+                    return former, spelling
+        return name, {}
 
     def note(self, name: str, value: object) -> None:
         """Keep a fact about this call until it is recorded. It is stored with the next save."""

@@ -2,6 +2,8 @@
 
 # The state fields that a node keeps if its activation is never finished.
 IF_ABANDONED = "if-abandoned"
+# The id under which a renamed node began its activation, from which its keys still derive.
+FORMER_ID = "former-id"
 ASK, ONCE = "ask", "once"
 
 

@@ -32,6 +32,7 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
 from agentflow.support.channel import Channel
+from agentflow.support.renames import NO_RENAMES
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.terminal import one_line
@@ -68,6 +69,7 @@ class RunScope:
         self.budget = budget
         self.names = names
         self.is_saved = is_saved  # its state must outlive its executor objects
+        self.renames = NO_RENAMES
         self.deps: object = None
         self.metadata: Mapping[str, str] = {}
         self.middleware: tuple[Any, ...] = ()  # of the workflows around a nested run

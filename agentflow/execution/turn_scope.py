@@ -36,7 +36,6 @@ class TurnScope:
         call = call if call is not None and call.is_open else None
         if call and not call.node.run.on_event_loop:
             raise ContractError(f"{agent_name!r} can't stream in a thread. Use an `async def`.")
-        self.agent_name = agent_name
         self.call: CallScope | None = call
         self.node = call.node if call else None
         self.run_id = call.node.run.id if call else None
@@ -58,6 +57,12 @@ class TurnScope:
         )
         caller = call.path if call else JournalRoot(Journal(), "")
         self.path = caller.child("turn", agent_name, transcript, schema, identity=identity)
+        self.all_names = (
+            agent_name,
+            *(call.node.run.renames.former_names(agent_name) if call else ()),
+        )
+        # A turn that began under an old name ends under it, so that its records still match.
+        self.agent_name = self.path.spelling.get(agent_name, agent_name)
         self.attempt = self.path  # the path of the `respond` that is under way
         self.response_id = self.path.unique_key
 

@@ -15,6 +15,7 @@ from agentflow.graph.executor import Executor, overrides, state_fields
 from agentflow.graph.handlers import Handler, read_method
 from agentflow.graph.topology import Join
 from agentflow.messages.turn import TurnToken
+from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.shapes import NOTHING, Shape
 from agentflow.support.signatures import Signature
 
@@ -127,6 +128,7 @@ class Graph:
     start: Node
     joins: tuple[Join, ...]
     middleware: tuple[Any, ...] = ()
+    renames: Renames = NO_RENAMES
 
     def edges(self) -> Iterator[tuple[EdgeGroup, Edge]]:
         for node in self.nodes.values():

@@ -17,6 +17,7 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self.name = graph.name
         self.nodes: dict[str, Node] = {}  # with each sub-workflow's boundary, which gets no mail
+        self.renames = graph.renames
         self._joins: list[Join] = []
         self._names: TypeNames | None = None
         self.start = self._place(graph, None)
@@ -37,7 +38,7 @@ class Plan:
             named = self.named_types()
             # Behind the named ones, so that a namesake which a tool merely uses is no clash.
             referenced = TypeNames([*BUILT_IN.classes, *referenced_types(named)])
-            self._names = TypeNames(named, referenced)
+            self._names = TypeNames(named, referenced, self.renames)
         return self._names
 
     def _place(self, graph: Graph, boundary: Node | None) -> Node:
@@ -54,6 +55,7 @@ class Plan:
                     f"Two nodes have the path {node.id!r}. Rename the one with a slash in its id."
                 )
             if isinstance(node.executor, Subworkflow):
+                self.renames = node.executor.graph.renames.under(node.id) | self.renames
                 receivers[name] = self._place(node.executor.graph, node)
         for node in placed.values():
             node.targets = {name: receivers[name] for name in node.group_by_target}

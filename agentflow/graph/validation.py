@@ -2,6 +2,7 @@
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.edges import Chooser, Edge
+from agentflow.graph.executor import state_fields
 from agentflow.graph.node import Graph, Node
 from agentflow.graph.topology import reachable
 from agentflow.support.error_text import name_some
@@ -69,3 +70,21 @@ def _refuse_unreachable_nodes(graph: Graph) -> None:
             f"Unreachable from the start, {graph.start.id!r}: {name_some(stranded)}. Add an edge "
             "that leads there, or remove the node."
         )
+
+
+def check_renames(graph: Graph) -> None:
+    """Names of agents and classes can't be checked, as a handler may use any."""
+    renames, nodes = graph.renames, graph.nodes
+    for old, new in renames.mapping.items():
+        if old in nodes and (new is None or new in nodes):
+            raise WorkflowBuildError(
+                f"with_renames names {old!r} as old, but the graph still has it."
+            )
+        owner, _, field = old.rpartition(".")
+        if (node := nodes.get(renames.new_name(owner) or "")) is not None:
+            declared, now = state_fields(node.executor), renames.new_field((owner, node.id), field)
+            if field in declared or now not in (None, *declared):
+                raise WorkflowBuildError(
+                    f"with_renames can't map {old!r} to {new!r}, as the state fields of "
+                    f"{node.id!r} are {list(declared)}."
+                )

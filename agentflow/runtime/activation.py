@@ -10,6 +10,7 @@ from typing import Any
 
 from agentflow.errors import ContractError, Parked
 from agentflow.events import ExecutorCompletedEvent, ExecutorInvokedEvent
+from agentflow.execution.journal import Journal, JournalPath, Question
 from agentflow.execution.scopes import CallScope, NodeScope, RunScope, current_call
 from agentflow.graph.chat_executor import TURN_HANDLER
 from agentflow.graph.handlers import Handler
@@ -160,13 +161,9 @@ class Activation:
     def _park(self) -> None:
         node, scope = self._node, self._scope
         self._instances.roll_back(node)
-        unanswered = scope.journal.unanswered if scope.journal else {}
-        paths = sorted(unanswered, key=lambda path: path.order)
-        requests = (
-            Request(node.id, scope.step, p.key, time=now(), **unanswered[p]._asdict())
-            for p in paths
-        )
-        self._effects = Effects(requests=tuple(requests), is_parked=True)
+        journal = scope.journal
+        requests = requests_for(journal, journal.unanswered) if journal else ()
+        self._effects = Effects(requests=requests, is_parked=True)
         if scope.rebound_attribute and not self._instances.can_restore(node):
             self._effects.warnings.append(
                 f"{node.id!r} set self.{scope.rebound_attribute} before it asked, and will do so "
@@ -241,3 +238,19 @@ class Activation:
     def _keep(self, call: CallScope) -> None:
         self._scope.fields = call.fields
         self._scope.writes.update(call.writes)
+
+
+def requests_for(
+    journal: Journal, questions: Mapping[JournalPath, Question]
+) -> tuple[Request, ...]:
+    return tuple(
+        Request(
+            journal.node_id,
+            journal.step,
+            path.key,
+            time=now(),
+            former_id=journal.former_id,
+            **questions[path]._asdict(),
+        )
+        for path in sorted(questions, key=lambda path: path.order)
+    )

@@ -103,6 +103,10 @@ class Control:
         scope = self.engine.scope
         self.earlier_events += scope.history
         scope.history = history
+        if (checkpointer := self.engine.checkpointer) is not None:
+            for warning in checkpointer.changes.warnings(self.engine.state):
+                scope.warn(warning)
+                checkpointer.note_flow()
         if limits is not None:
             self._warn_of_dropped_limits(limits)
             self.set_limits(limits)

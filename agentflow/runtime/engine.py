@@ -1,11 +1,14 @@
 """The engine behind `run`, `stream` and `resume`."""
 
+from functools import cache
+from typing import Any
+
 import anyio
 import anyio.lowlevel
 
 from agentflow import events
 from agentflow.errors import ExecutorError, RunError, StoreError, stops_the_run
-from agentflow.execution.journal import Journal
+from agentflow.execution.journal import Archive, Journal
 from agentflow.execution.scopes import NodeScope, RunScope
 from agentflow.graph.plan import Plan
 from agentflow.runtime.activation import Activation
@@ -36,6 +39,7 @@ class Engine(StepLoop):
         self.has_started = self.is_driving = False
         self._started = self._unfinished = 0  # activations of this step
         self._has_changed = Signal()
+        scope.renames |= plan.renames
         scope.open_journal = self._open_journal
 
     async def drive(self, handle: object, before_step: BeforeStep = None) -> None:
@@ -166,9 +170,19 @@ class Engine(StepLoop):
 
     def _open_journal(self, node: NodeScope) -> Journal:
         records = self.state.journals.setdefault(node.id, {})
-        return Journal(
-            node.id, node.step, self.state.lineage, records, self.plan.names, self.checkpointer
-        )
+        return open_journal(self.plan, self.state, node, records, self.checkpointer)
+
+
+def open_journal(
+    plan: Plan, state: RunState, node: NodeScope, records: dict[str, Any], archive: Archive | None
+) -> Journal:
+    @cache
+    def open_keys() -> list[str]:
+        return [request.key for request in state.requests.values() if request.node_id == node.id]
+
+    return Journal(
+        node.id, node.step, state.lineage, records, plan.names, archive, plan.renames, open_keys
+    )
 
 
 def node_failure(node_id: str, raised: Exception, scope: RunScope) -> RunError:

@@ -20,7 +20,6 @@ from agentflow.runtime import pauses
 from agentflow.runtime.engine import Engine
 from agentflow.runtime.state import Request, RunState
 from agentflow.status import RunStatus
-from agentflow.support.digests import digest
 from agentflow.support.tasks import map_concurrently
 
 _FROM_A_NODE = (
@@ -64,6 +63,8 @@ class NestedScope(RunScope):
         super().__init__(run_id, budget, plan.names, is_saved=True)
         self.keep_call = outer.keep_call if outer else None
         self.is_outside_a_run = outer is None or outer.is_outside_a_run
+        self.renames = outer.renames if outer else plan.renames
+        path.root.journal.renames |= plan.renames
         self.plan = plan
         self.prefix = prefix
         self.path = path
@@ -110,7 +111,7 @@ class NestedScope(RunScope):
 
     def root_for(self, call: CallScope) -> JournalRoot:
         node, path = call.node, self.path
-        key = f"{path.key}/node-{digest(node.id, node.step)}/{call.label}"
+        key = f"{path.key}/{path.name_for('node', node.id, node.step)[0]}/{call.label}"
         order = (*path.order, node.step, self.plan.topology.order[node.id], *call.order)
         return JournalRoot(path.root.journal, key, order, path)
 

@@ -59,9 +59,10 @@ class Request:
     time: datetime | None = None  # unknown in format 1
     expires: datetime | None = None
     is_sleep: bool = False  # nobody is asked, so it can only lapse
+    former_id: str = ""  # of its node, if that was renamed since
 
     def id_in(self, lineage: str) -> str:
-        return request_id(lineage, self.node_id, self.step, self.key)
+        return request_id(lineage, self.former_id or self.node_id, self.step, self.key)
 
     def for_caller(self, id: str) -> ExternalRequest:
         return ExternalRequest(

@@ -61,6 +61,8 @@ class Listing:
         """Take in the next entry. False if that takes the whole run, as after a rewind."""
         if entry.is_head or number != self.number + 1 or not self.lineage:
             return False
+        if entry.summary.workflow != self.summary.workflow:
+            return False
         for change in entry.changes:
             self.requests |= {name: None for name in change.unset if name.startswith("request:")}
             for name, node in change.set.items():

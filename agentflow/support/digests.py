@@ -7,19 +7,43 @@ at its default is left out, so that a class can gain one.
 import dataclasses
 import enum
 import json
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
+from contextvars import ContextVar
 from hashlib import blake2b
 from typing import Any
 
 from agentflow.support.stored_names import class_name
 
 _EMPTY = (list, dict, set, tuple, frozenset, str)
+_spelling: ContextVar[Mapping[str, str]] = ContextVar("agentflow_spelling")
 
 
 def digest(*parts: object, exact: bool = False) -> str:
     """With `exact`, the fields that a user's dataclass leaves out of `==` count too."""
     return digest_of_text(json.dumps([_canonical(part, exact) for part in parts]))
+
+
+def digest_as_spelled(spelling: Mapping[str, str], *parts: object, exact: bool) -> str:
+    """That of an earlier build, in which names, classes and schemas' titles were spelled so."""
+
+    def respelled(part: object) -> object:
+        if isinstance(part, dict | list):  # such as a schema or an annotation, if it is JSON
+            with suppress(TypeError, ValueError):
+                return json.loads(
+                    re.sub(
+                        r'(?<=["/])\w+(?=")', lambda w: spelling.get(w[0], w[0]), json.dumps(part)
+                    )
+                )
+        return spelling.get(part, part) if isinstance(part, str) else part
+
+    previous = _spelling.set(spelling)
+    try:
+        return digest(*map(respelled, parts), exact=exact)
+    finally:
+        _spelling.reset(previous)
 
 
 def digest_of_text(text: str) -> str:
@@ -34,7 +58,8 @@ def _canonical(value: Any, exact: bool) -> object:
         return ["int", hex(value)]
     if hasattr(cls, "_content_digest"):
         return [class_name(cls), value._content_digest()]
-    return [class_name(cls), _contents(value, exact)]
+    name = class_name(cls)
+    return [_spelling.get({}).get(name, name), _contents(value, exact)]
 
 
 def _contents(value: Any, exact: bool) -> object:

@@ -61,8 +61,14 @@ class WorkflowAgent(AIAgent):
         _, transcript, models, _ = parts_of(turn)
         if models.settings is not None:
             warn(f"The settings did nothing, as {self.name!r} is a workflow and has no model.")
-        state, heard, unheard = self._restore(transcript)
-        start, said = self._plan.start, view_for(self.name, unheard, transcript.reassign)
+        unpacker = Unpacker(self._plan)
+        state, heard, unheard = self._restore(transcript, unpacker)
+        for warning in unpacker.changes.warnings(state):
+            warn(warning)
+        start, said = (
+            self._plan.start,
+            view_for(self.name, unheard, transcript.reassign, transcript.all_names),
+        )
         envelope = address_input(start, input_from_messages(start, said), take_turn=True)
         state.inbox.append(envelope)
         if MESSAGE_LIST.accepts(envelope.payload):
@@ -79,7 +85,7 @@ class WorkflowAgent(AIAgent):
         memory = {
             "last": last,
             "heard": list(heard),
-            "slots": Packer(self._plan.names).at_rest(state),
+            "slots": unpacker.changes.unclaimed | Packer(self._plan.names).at_rest(state),
         }
         transcript.memories[self.name] = Sealed(memory, self._plan.names())
 
@@ -88,7 +94,7 @@ class WorkflowAgent(AIAgent):
         return [*super().types, *self._plan.named_types()]
 
     def _restore(
-        self, transcript: Transcript
+        self, transcript: Transcript, unpacker: Unpacker
     ) -> tuple[RunState, dict[str, None], list[ChatMessage]]:
         """The run, the ids of the answers it has seen, and the messages it has not."""
         conversation = [*transcript.earlier, *transcript.added]
@@ -97,7 +103,7 @@ class WorkflowAgent(AIAgent):
             memory = unseal(transcript.memories[self.name], self._plan.names(), what)
             unheard = list(takewhile(lambda m: m.id != memory["last"], reversed(conversation)))
             if len(unheard) < len(conversation):  # or else the conversation was replaced
-                state = Unpacker(self._plan).state(memory["slots"])
+                state = unpacker.state(memory["slots"])
                 return state, dict.fromkeys(memory["heard"]), unheard[::-1]
         return RunState(lineage=""), {}, conversation
 

@@ -1,7 +1,7 @@
 """Declaring a workflow, edge by edge."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Self, overload
 
@@ -22,9 +22,10 @@ from agentflow.graph.executor import Executor
 from agentflow.graph.map_node import MapNode, MapOptions
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.topology import Join
-from agentflow.graph.validation import validate
+from agentflow.graph.validation import check_renames, validate
 from agentflow.runtime.maps import run_map
 from agentflow.support.arguments import checked
+from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.workflow.workflow import Workflow
 
 
@@ -40,6 +41,7 @@ class WorkflowBuilder:
         self._joins: list[Join] = []
         self._maps: dict[str, MapOptions] = {}  # by body
         self._middleware: tuple[Middleware, ...] = ()
+        self._renames = NO_RENAMES
         self._final: set[str] = set()
         self._intermediate: set[str] = set()
 
@@ -147,6 +149,15 @@ class WorkflowBuilder:
         self._middleware += as_middleware(middleware)
         return self
 
+    def with_renames(self, renames: Mapping[str, str | None]) -> Self:
+        """Let stored runs go on under new names: `{"old": "new"}`, or None to drop what was stored.
+
+        A name is that of a node, an agent, a stored class or the workflow, or `"node.field"` or
+        `"Class.field"`.
+        """
+        self._renames |= Renames(renames)
+        return self
+
     def build(self) -> Workflow:
         """Check the graph and freeze it. Raises `WorkflowBuildError`."""
         bindings = self._bindings.resolve()
@@ -159,8 +170,16 @@ class WorkflowBuilder:
             id: Node(id, bound.executor, bound.factory, self._groups[id], self._output_role(id))
             for id, bound in bindings.items()
         }
-        graph = Graph(self._name, nodes, nodes[self._start], tuple(self._joins), self._middleware)
+        graph = Graph(
+            self._name,
+            nodes,
+            nodes[self._start],
+            tuple(self._joins),
+            self._middleware,
+            self._renames,
+        )
         validate(graph)
+        check_renames(graph)
         for node in nodes.values():
             vars(node.executor)["_in_graph"] = True
         return Workflow(graph)

@@ -25,6 +25,7 @@ from agentflow.runtime.run import Run, StreamingRun
 from agentflow.stores.store import Store
 from agentflow.support.arguments import checked
 from agentflow.workflow.agent import WorkflowAgent
+from agentflow.workflow.upgrades import check_runs
 
 
 class Workflow:
@@ -142,6 +143,11 @@ class Workflow:
         run = self._stored_run(run_id, store, engine)
         await run._control.look()
         return run
+
+    @checked(InvalidInputError)
+    async def check_runs(self, store: Store) -> dict[str, str]:
+        """Why, by id, each stored run can't go on as it was in this build. Nothing is changed."""
+        return await check_runs(self._plan, store)
 
     def bind_as_executor(self, id: str | None = None) -> Executor:
         """This workflow as a node of another. Its final outputs go along that node's edges."""

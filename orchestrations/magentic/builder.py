@@ -49,4 +49,6 @@ class MagenticBuilder(OrchestrationBuilder):
             raise WorkflowBuildError(f"required names {strangers[0]!r}, who is none of {[*team]}.")
         agents = [name_of(worker) for worker in workers if not isinstance(worker, Executor)]
         orchestrator = Orchestrator(manager, team, agents, settings)
-        return orchestrator._wire(self._name, [as_node(w, forward=True) for w in workers])
+        return orchestrator._wire(
+            self._name, [as_node(w, forward=True) for w in workers], renames=self._renames
+        )

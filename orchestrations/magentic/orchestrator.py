@@ -119,7 +119,7 @@ class Orchestrator(Coordinator):
         ).value
         nobody = {"next_speaker": None} if written.is_request_satisfied else {}
         progress = ProgressLedger.model_validate(dict(written) | nobody)
-        spoken: list[str] = ctx.get_state(_SPOKEN, list[str], default=[])
+        spoken = set(map(self._now_called, ctx.get_state(_SPOKEN, list[str], default=[])))
         if nobody and (silent := [name for name in self._settings.required if name not in spoken]):
             progress = ProgressLedger(
                 is_request_satisfied=False,

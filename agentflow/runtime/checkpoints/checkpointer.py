@@ -11,9 +11,12 @@ from itertools import filterfalse
 from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import ValuePool
 from agentflow.errors import RunStateError, describe_error
+from agentflow.execution.record_keys import FORMER_ID
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
 from agentflow.messages.model_call import ModelCall
+from agentflow.messages.response import Usage
+from agentflow.runtime.checkpoints.changes import Changes
 from agentflow.runtime.checkpoints.log_repair import missing_events
 from agentflow.runtime.checkpoints.packing import (
     JsonPacker,
@@ -32,6 +35,7 @@ from agentflow.stores.log import RunLog
 from agentflow.stores.writer import Writer
 from agentflow.support.detached import DetachedTask
 from agentflow.support.ids import new_id
+from agentflow.support.renames import line_to_add
 from agentflow.support.writes import ABSENT
 
 _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
@@ -47,6 +51,7 @@ class Checkpointer:
         self.state = state
         self.event_log: EventLog | None = None
         self.remote_history: History | None = None  # what was last loaded, if workers have the run
+        self.changes = Changes(plan)
         self.log = log
         self._plan = plan
         self._budget = budget
@@ -90,10 +95,9 @@ class Checkpointer:
         await self.save()
         history = await self.log.read_history()
         slots = history.slots(checkpoint) | {LINEAGE: new_id()}
-        self._adopt(history, slots)
+        self._adopt(history, slots, is_rewind=True)
         status = self.state.status_if_interrupted
         self.state.status = RunStatus.HALTED if status is RunStatus.CANCELLED else status
-        self.writer.replace_all(slots)
 
     def check(self, value: object, what: str) -> None:
         with naming(what):
@@ -217,28 +221,57 @@ class Checkpointer:
                 self.writer.put(name, asdict(part))
 
     def load(self, history: History) -> None:
-        if history.summary.workflow != self._plan.name:
+        name = history.summary.workflow
+        if self._plan.name not in (name, self._plan.renames.new_name(name)):
             raise RunStateError(
                 f"Run {self.log.id!r} belongs to the workflow {history.summary.workflow!r}, and "
-                f"this one is named {self._plan.name!r}."
+                f"this one is named {self._plan.name!r}. If it was renamed, add "
+                f"{line_to_add(name, self._plan.name)}."
             )
         with self._reading():
             stored = read_budget(history.latest)
         self._adopt(history, history.latest)
         budget, status = self._budget, history.summary.status
         budget.usage, budget.limits, budget.by_agent = stored.usage, stored.limits, stored.by_agent
+        self._rename_agents()
         self.remote_history = history if history.driver else None
         is_interrupted = status is RunStatus.RUNNING and not history.driver  # its owner died
         self.state.status = self.state.status_if_interrupted if is_interrupted else status
 
-    def _adopt(self, history: History, slots: Slots) -> None:
-        pool = history.pool.sibling()
+    def _adopt(self, history: History, slots: Slots, is_rewind: bool = False) -> None:
+        unpacker = Unpacker(self._plan, pool := history.pool.sibling())
         with self._reading():
-            self.state = Unpacker(self._plan, pool).state(slots)
+            self.state = unpacker.state(slots)
         self.writer.start_from(history, pool)
         self._packer, self._staged_budget = JsonPacker(self._plan.names, pool), {}
         self._staged_requests, self._staged_parked = {**self.state.requests}, {**self.state.parked}
-        self._flow_has_changed = False
+        self._flow_has_changed, self.changes = False, unpacker.changes
+        if is_rewind:
+            self.writer.replace_all(slots)
+        if self._plan.renames:
+            self._stage_renames(slots)
+
+    def _stage_renames(self, slots: Slots) -> None:
+        """So that the store has today's names from the next save on."""
+        for old, new in self.changes.moved.items():
+            self.writer.put(old, ABSENT)
+            if new is not None:
+                self.writer.put(new, slots[old])
+        for node_id, records in self.state.journals.items():
+            if FORMER_ID in records:
+                self.writer.put(slot("record", node_id, FORMER_ID), records[FORMER_ID])
+        for node_id, effects in self.state.finished.items():
+            self.note_finished(node_id, effects)
+        if self.changes.moved:
+            self._staged_requests, self._staged_parked = {}, {}
+        self.note_flow()
+
+    def _rename_agents(self) -> None:
+        by_agent, renames = self._budget.by_agent, self._plan.renames
+        for old in by_agent.keys() & renames.mapping.keys():
+            if new := renames.new_name(old):
+                by_agent[new] = by_agent.pop(old) + by_agent.get(new, Usage())
+                self.writer.put(slot("usage", old), ABSENT)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

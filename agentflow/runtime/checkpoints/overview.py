@@ -18,7 +18,9 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
     try:
         requests = [
             {
-                "id": request_id(slots[LINEAGE], node["node"], node["step"], node["key"]),
+                "id": request_id(
+                    slots[LINEAGE], node.get("was", node["node"]), node["step"], node["key"]
+                ),
                 "port_id": node["asker"],
                 "data": pool.expand(node["data"]),
                 "expires": node.get("expires"),

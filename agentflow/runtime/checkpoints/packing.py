@@ -29,7 +29,7 @@ def slot(family: str, *parts: str) -> str:
 
 
 def request_slot(request: Request) -> str:
-    return slot("request", f"{request.node_id} {request.step} {request.key}")
+    return slot("request", f"{request.former_id or request.node_id} {request.step} {request.key}")
 
 
 @contextmanager
@@ -120,6 +120,7 @@ class Packer:
         if request.time is not None:
             node |= {"time": write_time(request.time), "preview": preview(_in_words(request.data))}
         node |= {"expires": write_time(request.expires)} if request.expires else {}
+        node |= {"was": request.former_id} if request.former_id else {}
         node |= {"sleep": True} if request.is_sleep else {}
         if request.port_cue is None:
             return node | {"type": write_annotation(request.response_type, self._names())}

@@ -10,6 +10,7 @@ from agentflow.codec.sealed import Sealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import RunStateError
 from agentflow.events import WorkflowOutputEvent
+from agentflow.execution.record_keys import FORMER_ID
 from agentflow.graph.executor import state_fields
 from agentflow.graph.node import Node
 from agentflow.graph.plan import Plan
@@ -18,6 +19,7 @@ from agentflow.graph.subworkflow import Subworkflow
 from agentflow.limits import Budget, Limits
 from agentflow.messages.response import Usage
 from agentflow.runtime import joins
+from agentflow.runtime.checkpoints.changes import Changes
 from agentflow.runtime.checkpoints.packing import EFFECT_FLAGS, slot
 from agentflow.runtime.state import (
     Batch,
@@ -31,6 +33,7 @@ from agentflow.runtime.state import (
 )
 from agentflow.stores.entries import LINEAGE
 from agentflow.support.clock import read_time
+from agentflow.support.renames import line_to_add
 from agentflow.support.writes import ABSENT, Writes
 
 
@@ -47,6 +50,8 @@ class Unpacker:
     """A reader of what a `Packer` wrote, or given their pool, what a `JsonPacker` did."""
 
     def __init__(self, plan: Plan, pool: ValuePool | None = None) -> None:
+        self.changes = Changes(plan)
+        self._former_ids: dict[str, str] = {}  # of renamed nodes that have work
         self._plan = plan
         self._pool = pool
         self._join_by_ends = {
@@ -56,11 +61,12 @@ class Unpacker:
         }
 
     def state(self, slots: Mapping[str, Json]) -> RunState:
+        slots = self.changes.renamed(slots)
         state = RunState(slots[LINEAGE], self._value(slots.get("metadata", {}), "the metadata"))
         state.step, state.steps_since_input, state.step_is_open = slots["clock"]
         state.turn_left_open_by = dict.fromkeys(slots["turn"]) if "turn" in slots else None
         state.turn = slots.get("turns", 0)
-        state.awake = dict.fromkeys(self._items(slots.get("awake", [])))
+        state.awake = dict.fromkeys(map(self._id, self._items(slots.get("awake", []))))
         state.inbox = self._envelopes(slots.get("inbox", []))
         for item in self._mail(slots.get("mail", [])):
             first = item.envelopes[0] if isinstance(item, Batch) else item
@@ -72,6 +78,11 @@ class Unpacker:
             self._read_member(state, name, node)
         state.warned = dict.fromkeys(self._value(slots.get("warned", []), "the warnings"))
         state.outputs = list(self._value(slots.get("outputs", []), "an output"))
+        for node_id, former in self._former_ids.items():
+            is_port = isinstance(self._plan.nodes[node_id].executor, RequestPort)
+            if (node_id in state.mail or node_id in state.parked) and not is_port:
+                state.journals.setdefault(node_id, {}).setdefault(FORMER_ID, former)
+        self.changes.of_classes = self._pool.unclaimed if self._pool else {}
         return state
 
     def records(self, slots: Mapping[str, Json], node_id: str) -> dict[str, Any]:
@@ -87,7 +98,12 @@ class Unpacker:
             case ["node", node_id]:
                 state.fields.setdefault(node_id, {})
             case ["field", node_id, field]:
-                state.fields.setdefault(node_id, {}).update(self._fields(node_id, [[field, node]]))
+                state.fields.setdefault(node_id, {}).update(
+                    read := self._fields(node_id, [[field, node]])
+                )
+                self.changes.unclaimed |= {} if read else {name: node}
+            case ["state", "node", node_id, _] if node_id not in self._plan.nodes:
+                self.changes.unclaimed[name] = node
             case ["state", kind, scope, key]:
                 state.scopes.setdefault((kind, scope), {})[key] = self._keyed(node)
             case ["request", _]:
@@ -125,7 +141,12 @@ class Unpacker:
         return [self._envelope(item, bound_for_joins) for item in self._items(node)]
 
     def _envelope(self, node: Json, bound_for_joins: bool = False) -> Envelope:
-        source, target = node["from"], self._node(node["to"], "has mail for").id
+        source, target = (
+            node["from"] and self._id(node["from"]),
+            self._node(node["to"], "has mail for").id,
+        )
+        if target != node["to"]:
+            self._former_ids[target] = node["to"]
         is_joined = bound_for_joins and node.get("join")
         join = self._join_by_ends.get((source, target)) if is_joined else None
         if is_joined and join is None:
@@ -135,24 +156,34 @@ class Unpacker:
         return Envelope(source, target, payload, Cue[node["cue"].upper()], join, *flags)
 
     def _request(self, node: Json) -> Request:
-        executor = self._node(node["node"], "has an open request from").executor
-        data = self._value(node["data"], f"a request from {node['node']!r}")
-        origin = node["node"], node["step"], node["key"], node["asker"]
-        times = read_time(node.get("time")), read_time(node.get("expires"))
+        asker = self._node(node["node"], "has an open request from")
+        data = self._value(node["data"], f"a request from {asker.id!r}")
         if "type" in node:
-            response_type = read_annotation(node["type"], self._plan.names())
-            return Request(
-                *origin, data, response_type, node.get("tool", ""), None, *times, "sleep" in node
-            )
-        if not isinstance(executor, RequestPort):
-            raise _changed(f"has an open request from the port {node['node']!r}")
-        return Request(*origin, data, executor.response_type, "", Cue[node["cue"].upper()], *times)
+            response_type, cue = read_annotation(node["type"], self._plan.names()), None
+        elif isinstance(asker.executor, RequestPort):
+            response_type, cue = asker.executor.response_type, Cue[node["cue"].upper()]
+        else:
+            raise _changed(f"has an open request from the port {asker.id!r}")
+        path = asker.id + node["asker"].removeprefix(node["node"])
+        return Request(
+            *(asker.id, node["step"], node["key"], path, data, response_type),
+            *(
+                node.get("tool", ""),
+                cue,
+                read_time(node.get("time")),
+                read_time(node.get("expires")),
+            ),
+            is_sleep="sleep" in node,
+            former_id=node.get("was", node["node"] * (node["node"] != asker.id)),
+        )
 
     def _effects(self, node_id: str, node: Json) -> Effects:
         return Effects(
             self._envelopes(node.get("sent", []), bound_for_joins=True),
             [
-                WorkflowOutputEvent(giver, self._value(data, "an output"), is_intermediate)
+                WorkflowOutputEvent(
+                    self._id(giver), self._value(data, "an output"), is_intermediate
+                )
                 for giver, data, is_intermediate in node.get("outputs", ())
             ],
             list(node.get("warnings", ())),
@@ -169,21 +200,27 @@ class Unpacker:
         declared = state_fields(node.executor) if node else {}
         return {
             name: self._value(value, f"the state field {name!r} of {node_id!r}")
-            for name, value in pairs
-            if name in declared
+            for stored, value in pairs
+            if (name := stored if stored in declared else self.changes.field(node_id, stored) or "")
+            in declared
         }
 
     def _writes(self, rows: list[Json]) -> Writes:
         return {
-            ((kind, scope), key): self._keyed(value[0]) if value else ABSENT
+            (where, key): self._keyed(value[0]) if value else ABSENT
             for kind, scope, key, *value in rows
+            if (where := self.changes.scope(kind, scope))
         }
 
     def _node(self, node_id: str, why: str) -> Node:
-        node = self._plan.nodes.get(node_id)
+        node = self._plan.nodes.get(self._id(node_id))
         if node is None or isinstance(node.executor, Subworkflow):
-            raise _changed(f"{why} the node {node_id!r}")
+            error = _changed(f"{why} the node {node_id!r}")
+            raise RunStateError(f"{error} If it was renamed, add {line_to_add(node_id)}.")
         return node
+
+    def _id(self, stored: str) -> str:
+        return self.changes.node_id(stored) or stored
 
 
 def _changed(difference: str) -> RunStateError:

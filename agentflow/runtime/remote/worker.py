@@ -13,13 +13,12 @@ from anyio.abc import TaskGroup
 from agentflow.errors import EngineError, RunBusyError, RunNotFoundError
 from agentflow.execution.connections import Connections
 from agentflow.execution.deps import MakeDeps, opened_deps
-from agentflow.execution.journal import Journal
 from agentflow.execution.scopes import RunScope, logger
 from agentflow.graph.node import Node
 from agentflow.graph.plan import Plan
 from agentflow.runtime.activation import Activation
 from agentflow.runtime.checkpoints.unpacking import Unpacker
-from agentflow.runtime.engine import node_failure
+from agentflow.runtime.engine import node_failure, open_journal
 from agentflow.runtime.instances import Condition, Instances
 from agentflow.runtime.remote.attempt import Assignment, Attempt, Expense
 from agentflow.runtime.remote.dispatcher import Alarm, Step, Ticket
@@ -138,9 +137,8 @@ class Worker:
         scope = RunScope(ticket.run_id, attempt.budget, plan.names, is_saved=True)
         scope.history, scope.log = deque(maxlen=0), attempt.add_event
         scope.keep_call = attempt.note_call if self._store.keep_calls else None
-        scope.open_journal = lambda opener: Journal(
-            node.id, opener.step, state.lineage, records, plan.names, attempt
-        )
+        scope.open_journal = lambda opener: open_journal(plan, state, opener, records, attempt)
+        scope.renames = plan.renames
         scope.begin()
         try:
             with scope.tracer.continuing(ticket.trace), scope.tracer.span("node", node.id):
