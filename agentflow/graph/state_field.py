@@ -36,7 +36,7 @@ class StateField:
         if call is None or call.node.executor is not executor:
             return self._get_outside(executor, in_other_node=call is not None)
         if self.stored_as not in call.fields:
-            call.fields[self.stored_as] = self._copy_for(executor, call.node.committed_fields)
+            call.fields[self.stored_as] = self.value_in(executor, call.node.committed_fields)
         return call.fields[self.stored_as]
 
     def __set__(self, executor: Any, value: object) -> None:
@@ -53,9 +53,10 @@ class StateField:
             return vars(executor).setdefault(self.name, self._make_default())
         if in_other_node:
             raise self._out_of_reach(executor)
-        return self._copy_for(executor, {})
+        return self.value_in(executor, {})
 
-    def _copy_for(self, executor: Any, committed: Any) -> Any:
+    def value_in(self, executor: Any, committed: Any) -> Any:
+        """A copy of the one among `committed`, or else of its first."""
         value = committed.get(self.stored_as, vars(executor).get(self.name, ABSENT))
         if value is ABSENT:
             return self._make_default()

@@ -1,8 +1,9 @@
 """A stored run read back: its slots at any checkpoint, and what a fork or a prune keeps of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeAlias
 
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
@@ -12,6 +13,8 @@ from agentflow.errors import RunNotFoundError
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.stores.entries import LINEAGE, Change, Entry, Origin, Slots, damaged, read_entry
 from agentflow.support.ids import new_id
+
+Edit: TypeAlias = Callable[[Slots, ValuePool], Slots]
 
 
 class History:
@@ -97,15 +100,16 @@ class History:
         """Those of a stored list."""
         return list(self.pool.look_up(node["$ref"]) if isinstance(node, dict) else node)
 
-    def forked(self, checkpoint: Checkpoint, run_id: str) -> Entry:
-        slots = self.slots(checkpoint) | {LINEAGE: new_id()}
+    def forked(self, checkpoint: Checkpoint, run_id: str, edit: Edit | None = None) -> Entry:
+        slots, pool = self.slots(checkpoint) | {LINEAGE: new_id()}, self.pool.sibling()
+        slots = edit(slots, pool) if edit else slots
         steps, now = checkpoint.step + 1, datetime.now(UTC)
         summary = RunSummary(run_id, self.summary.workflow, RunStatus.HALTED, steps, now)
         start = Change(
             slots, checkpoint=replace(checkpoint, run_id=run_id), calls=self.calls(checkpoint)
         )
         origin = Origin(self.origin.title, now, self.summary.id)
-        return self._head(summary, checkpoint.id + 1, [start], origin)
+        return self._head(summary, checkpoint.id + 1, [start], origin, pool.unsaved)
 
     def pruned(self, keep: int) -> Entry:
         kept = set(self.checkpoints[-keep:]) if keep else set()
@@ -123,14 +127,20 @@ class History:
         return self._head(self.summary, self.checkpoints_made, changes, self.origin)
 
     def _head(
-        self, summary: RunSummary, checkpoints_made: int, changes: list[Change], origin: Origin
+        self,
+        summary: RunSummary,
+        checkpoints_made: int,
+        changes: list[Change],
+        origin: Origin,
+        added: Mapping[str, Json] = {},
     ) -> Entry:
         nodes: list[Json] = [[*change.set.values(), *change.calls] for change in changes]
+        known = self.values | dict(added)
         try:
-            needed = set(referred_to(nodes, self.values))
+            needed = set(referred_to(nodes, known))
         except KeyError as error:
             raise damaged(self.summary.id, f"the value {error} is missing") from error
-        values = {key: value for key, value in self.values.items() if key in needed}
+        values = {key: value for key, value in known.items() if key in needed}
         return Entry(summary, checkpoints_made, changes, values, is_head=True, origin=origin)
 
 

@@ -7,9 +7,9 @@ from typing import Protocol, TypeAlias, TypeVar
 import anyio
 
 from agentflow import errors
-from agentflow.status import check_run_id
+from agentflow.status import Checkpoint, check_run_id
 from agentflow.stores.entries import is_same_entry
-from agentflow.stores.history import History
+from agentflow.stores.history import Edit, History
 from agentflow.support.ids import new_id
 
 T = TypeVar("T")
@@ -101,6 +101,21 @@ class RunLog(Log):
             f"Run {self.id!r} is in the hands of Temporal's workers. Resume it on Temporal to "
             "follow it, or take it back with `agentflow runs cancel`."
         )
+
+
+async def write_fork(
+    store: Backend,
+    history: History,
+    checkpoint: Checkpoint,
+    run_id: str | None,
+    edit: Edit | None = None,
+) -> str:
+    log = RunLog(store, new_id() if run_id is None else run_id)
+    head = history.forked(checkpoint, log.id, edit)
+    async with log.owning():
+        if not await log.append(0, head.as_text()):
+            raise log.already_exists()
+    return log.id
 
 
 async def ask_store(store: Backend, verb: str, call: Callable[[], Awaitable[T]]) -> T:

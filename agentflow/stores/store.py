@@ -22,12 +22,11 @@ from agentflow.status import Checkpoint, RequestSummary, RunStatus, RunSummary
 from agentflow.stores.deletion import Deletion
 from agentflow.stores.event_log import events_of, read_batches
 from agentflow.stores.listing import Listing, Query, folded
-from agentflow.stores.log import RunLog, ask_store
+from agentflow.stores.log import RunLog, ask_store, write_fork
 from agentflow.stores.progress import Progress
 from agentflow.support.arguments import checked
 from agentflow.support.clock import now
 from agentflow.support.digests import digest_of_text
-from agentflow.support.ids import new_id
 from agentflow.support.terminal import one_line
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.01, 0.25  # seconds
@@ -136,12 +135,8 @@ class Store(ABC):
         """Copy a run as it was at `checkpoint` into a new one, and return that run's id."""
         if not isinstance(checkpoint, Checkpoint):
             raise InvalidInputError(f"fork takes one of list_checkpoints, not {checkpoint!r}.")
-        log = RunLog(self, new_id() if run_id is None else run_id)
-        head = (await RunLog(self, checkpoint.run_id).read_history()).forked(checkpoint, log.id)
-        async with log.owning():
-            if not await log.append(0, head.as_text()):
-                raise log.already_exists()
-        return log.id
+        history = await RunLog(self, checkpoint.run_id).read_history()
+        return await write_fork(self, history, checkpoint, run_id)
 
     async def prune(self, run_id: str, *, keep: int = 1) -> None:
         """Drop all but the last `keep` checkpoints, with the calls and values of their steps."""

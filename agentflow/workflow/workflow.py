@@ -19,9 +19,14 @@ from agentflow.graph.node import Graph
 from agentflow.graph.plan import Plan
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.limits import Limits
+from agentflow.runtime.checkpoints.checkpointer import check_workflow
+from agentflow.runtime.checkpoints.snapshots import Snapshot, edited, snapshot_of
 from agentflow.runtime.control import Control
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
+from agentflow.status import Checkpoint
+from agentflow.stores.history import History
+from agentflow.stores.log import RunLog, write_fork
 from agentflow.stores.store import Store
 from agentflow.support.arguments import checked
 from agentflow.workflow.agent import WorkflowAgent
@@ -149,6 +154,32 @@ class Workflow:
         """Why, by id, each stored run can't go on as it was in this build. Nothing is changed."""
         return await check_runs(self._plan, store)
 
+    @checked(InvalidInputError)
+    async def get_snapshot(self, checkpoint: Checkpoint, *, store: Store) -> Snapshot:
+        """The run at `checkpoint`, as typed values.
+
+        It has `mail` as `{node: [messages]}`, `fields` as `{node: {field: value}}`, and keyed
+        `state` as `{scope or node: {key: value}}`.
+        """
+        history = await self._history(checkpoint, store)
+        return snapshot_of(self._plan, history.slots(checkpoint), history.pool.sibling())
+
+    @checked(InvalidInputError)
+    async def fork(
+        self,
+        checkpoint: Checkpoint,
+        *,
+        store: Store,
+        mail: Mapping[str, list[Any]] | None = None,
+        fields: Mapping[str, Mapping[str, Any]] | None = None,
+        run_id: str | None = None,
+    ) -> str:
+        """Like `store.fork`, with these nodes' mail and these fields replaced. Gives the new id."""
+        edit = partial(edited, self._plan, mail=mail or {}, fields=fields or {})
+        return await write_fork(
+            store, await self._history(checkpoint, store), checkpoint, run_id, edit
+        )
+
     def bind_as_executor(self, id: str | None = None) -> Executor:
         """This workflow as a node of another. Its final outputs go along that node's edges."""
         return Subworkflow(self.name if id is None else id, self._graph)
@@ -178,6 +209,11 @@ class Workflow:
         if diagrams.has_graphviz():
             return {"image/svg+xml": diagrams.render(self.to_dot(), "svg").decode()}
         return {"text/markdown": f"```mermaid\n{self.to_mermaid()}```"}
+
+    async def _history(self, checkpoint: Checkpoint, store: Store) -> History:
+        history = await RunLog(store, checkpoint.run_id).read_history()
+        check_workflow(self._plan, history)
+        return history
 
     def _new_run(
         self,

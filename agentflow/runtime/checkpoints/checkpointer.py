@@ -221,13 +221,7 @@ class Checkpointer:
                 self.writer.put(name, asdict(part))
 
     def load(self, history: History) -> None:
-        name = history.summary.workflow
-        if self._plan.name not in (name, self._plan.renames.new_name(name)):
-            raise RunStateError(
-                f"Run {self.log.id!r} belongs to the workflow {history.summary.workflow!r}, and "
-                f"this one is named {self._plan.name!r}. If it was renamed, add "
-                f"{line_to_add(name, self._plan.name)}."
-            )
+        check_workflow(self._plan, history)
         with self._reading():
             stored = read_budget(history.latest)
         self._adopt(history, history.latest)
@@ -279,3 +273,13 @@ class Checkpointer:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
             raise damaged(self.log.id, f"a slot can't be read ({describe_error(error)})") from error
+
+
+def check_workflow(plan: Plan, history: History) -> None:
+    name = history.summary.workflow
+    if plan.name not in (name, plan.renames.new_name(name)):
+        raise RunStateError(
+            f"Run {history.summary.id!r} belongs to the workflow {history.summary.workflow!r}, and "
+            f"this one is named {plan.name!r}. If it was renamed, add "
+            f"{line_to_add(name, plan.name)}."
+        )

@@ -1,0 +1,150 @@
+"""A run at one checkpoint as typed values, and editing those for a fork."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentflow.codec.decoder import unseal
+from agentflow.codec.sealed import StillSealed
+from agentflow.codec.value_pool import ValuePool
+from agentflow.errors import InvalidInputError, SerializationError
+from agentflow.graph.executor import state_fields
+from agentflow.graph.node import Node
+from agentflow.graph.plan import Plan
+from agentflow.graph.state_field import StateField
+from agentflow.graph.subworkflow import Subworkflow
+from agentflow.messages.requests import PortAnswer
+from agentflow.runtime.checkpoints.packing import JsonPacker, naming, slot
+from agentflow.runtime.checkpoints.unpacking import Unpacker
+from agentflow.runtime.delivery import open_mail
+from agentflow.runtime.state import Cue, Envelope, Mail, RunState
+from agentflow.stores.entries import Slots
+from agentflow.support.copies import copy_message
+from agentflow.support.error_text import name_some
+from agentflow.support.shapes import Shape, type_name
+from agentflow.support.signatures import attribute_hints
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """The `mail` for the next step and the state `fields`, by node, and keyed `state` by scope.
+
+    A node's own keys are under its id.
+    """
+
+    mail: dict[str, list[Any]]
+    fields: dict[str, dict[str, Any]]
+    state: dict[str, dict[str, Any]]
+
+
+def snapshot_of(plan: Plan, slots: Slots, pool: ValuePool) -> Snapshot:
+    state = Unpacker(plan, pool).state(slots)
+    mail = {id: open_mail(plan.nodes[id], mail)[0] for id, mail in _all_mail(state).items()}
+    fields = {
+        id: _fields_of(plan.nodes[id], stored)
+        for id, stored in state.fields.items()
+        if id in plan.nodes
+    }
+    keyed: dict[str, dict[str, Any]] = {}
+    for (kind, scope), values in state.scopes.items():
+        name = f"{kind.partition('/')[2]}/{scope}".removeprefix("/") if "/" in kind else scope
+        keyed.setdefault(name, {}).update({k: _unsealed(plan, v) for k, v in values.items()})
+    return copy_message(Snapshot(mail, {id: own for id, own in fields.items() if own}, keyed))
+
+
+def edited(
+    plan: Plan,
+    slots: Slots,
+    pool: ValuePool,
+    mail: Mapping[str, list[Any]],
+    fields: Mapping[str, Mapping[str, Any]],
+) -> Slots:
+    """New values are left in `pool`."""
+    unpacker, packer = Unpacker(plan, pool), JsonPacker(plan.names, pool)
+    state = unpacker.state(slots)
+    slots, old_names = dict(slots), {new: old for old, new in unpacker.changes.moved.items()}
+    for node_id, values in fields.items():
+        node = _node(plan, node_id, "fields")
+        if node_id not in state.fields and node.initialize:
+            raise InvalidInputError(
+                f"{node_id!r} is not initialized yet, so its fields can't be set."
+            )
+        for name, value in values.items():
+            with naming(f"the field {name!r}"):
+                where = slot("field", node_id, _checked_field(node, name, value).stored_as)
+                slots[old_names.get(where, where)] = packer.value(value)
+    if mail:
+        old = _all_mail(state)
+        waiting = state.mail | {
+            id: _addressed(_node(plan, id, "mail"), state, old.get(id, []), new)
+            for id, new in mail.items()
+        }
+        with naming("the mail"):
+            slots["mail"] = packer.mail([item for each in waiting.values() for item in each])
+        slots["inbox"] = packer.mail([each for each in state.inbox if each.target not in mail])
+    return slots
+
+
+def _all_mail(state: RunState) -> dict[str, Mail]:
+    """With input that came during the step."""
+    mail = {node_id: list(each) for node_id, each in state.mail.items()}
+    for envelope in state.inbox:
+        mail.setdefault(envelope.target, []).append(envelope)
+    return mail
+
+
+def _fields_of(node: Node, stored: Mapping[str, Any]) -> dict[str, Any]:
+    declared = state_fields(node.executor).values()
+    return {field.name: field.value_in(node.executor, stored) for field in declared}
+
+
+def _unsealed(plan: Plan, value: object) -> Any:
+    """Plain data, if only the call that reads it names its type."""
+    try:
+        return unseal(value, plan.names(), "keyed state")
+    except SerializationError:
+        assert isinstance(value, StillSealed)
+        return value.pool.expand(value.node)
+
+
+def _node(plan: Plan, node_id: str, argument: str) -> Node:
+    nodes = {id: n for id, n in plan.nodes.items() if not isinstance(n.executor, Subworkflow)}
+    if node_id not in nodes:
+        raise InvalidInputError(
+            f"{argument} names {node_id!r}, which is none of {name_some(nodes)}."
+        )
+    return nodes[node_id]
+
+
+def _checked_field(node: Node, name: str, value: object) -> StateField:
+    declared = {field.name: field for field in state_fields(node.executor).values()}
+    if name not in declared:
+        raise InvalidInputError(
+            f"{node.id!r} has no state field {name!r}. It has {list(declared)}."
+        )
+    default = declared[name].default_type
+    implied = default if isinstance(default, type) and default is not type(None) else Any
+    annotation = next(iter(attribute_hints(type(node.executor), [name])), implied)
+    if not Shape.of(annotation).accepts(value):
+        raise InvalidInputError(
+            f"The field {name!r} of {node.id!r} holds {Shape.of(annotation)}, not "
+            f"{type_name(value)}."
+        )
+    return declared[name]
+
+
+def _addressed(node: Node, state: RunState, old: Mail, messages: list[Any]) -> Mail:
+    """A chat node speaks on them if it would have on its old mail, or had none."""
+    if node.id in state.parked:
+        raise InvalidInputError(
+            f"{node.id!r} waits for an answer here. Edit an earlier checkpoint."
+        )
+    _, token, cue = open_mail(node, old) if old else ([], node.is_chat, Cue.SPEAK)
+    mail: Mail = []
+    for message in messages:
+        if not (node.takes(message) or (type(message) is PortAnswer and old)):
+            raise InvalidInputError(
+                f"{node.id!r} handles {node.handlers.takes}, not {type_name(message)}."
+            )
+        mail.append(Envelope(None, node.id, message, cue, with_token=bool(token)))
+    return mail
