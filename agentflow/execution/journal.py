@@ -78,6 +78,8 @@ class Journal:
     renames: Renames = NO_RENAMES
     open_keys: Callable[[], Iterable[str]] = tuple  # of the questions that were left unanswered
     asked: set[str] = field(default_factory=set)
+    left_open: list[str] = field(default_factory=list)  # the questions of a map's parked items
+    has_opened_requests: bool = False  # as a map does, without waiting for its step's end
     reached: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     unanswered: dict[JournalPath, Question] = field(default_factory=dict)
@@ -103,11 +105,19 @@ class Journal:
         self.reached.add(key)
         self._index(key)
 
+    def keys_under(self, key: str) -> list[str]:
+        """Those of the paths inside that of `key`."""
+        inside = sorted(self._children.get(key, ()))
+        for each in inside:
+            inside += sorted(self._children.get(each, ()))
+        return inside
+
     def drop_under(self, key: str) -> list[str]:
         """Drop the records of the paths inside that of `key`, and give their keys."""
-        inside = sorted(self._children.pop(key, ()))
-        for each in inside:
-            inside += sorted(self._children.pop(each, ()))
+        inside = self.keys_under(key)
+        for each in (key, *inside):
+            self._children.pop(each, None)
+        self.reached.difference_update(inside)
         dropped = [each for each in inside if each in self.records]
         for each in dropped:
             self.put(each, ABSENT)

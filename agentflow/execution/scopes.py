@@ -78,6 +78,7 @@ class RunScope:
         self.reader: Channel[Any] | None = None
         self.log: Callable[[WorkflowEvent], None] | None = None
         self.keep_call: Callable[[ModelCall], None] | None = None
+        self.map_host: Any = None  # a `MapHost`, unless the run is nested
         self.tracer = OFF
         self.failure_places: dict[str, list[tuple[BaseException, str]]] = {}  # by node
         self._thread = 0

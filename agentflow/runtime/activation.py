@@ -79,6 +79,8 @@ class Activation:
             self._effects.fields = self._scope.fields
         if (journal := self._scope.journal) is not None:
             self._effects.asked = tuple(sorted(journal.asked))
+            self._effects.left_open = tuple(journal.left_open)
+            self._effects.has_opened_requests = journal.has_opened_requests
             self._effects.warnings += journal.warnings
             if not self._effects.is_parked and journal.skipped_a_once:
                 self._effects.warnings.append(
@@ -86,6 +88,10 @@ class Activation:
                     "name or arguments had changed, its function has now run twice."
                 )
         return self._effects
+
+    def call_for(self, index: int) -> tuple[CallScope, Any]:
+        """One of its messages, with a handler call for it that the caller makes itself."""
+        return CallScope(self._scope, index, {}), self._messages[index]
 
     async def _take_mail(self) -> None:
         node, effects = self._node, self._effects

@@ -14,12 +14,13 @@ from agentflow.graph.plan import Plan
 from agentflow.runtime.activation import Activation
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.instances import Instances
+from agentflow.runtime.local_maps import LocalMapHost
 from agentflow.runtime.state import RunState
 from agentflow.runtime.step_loop import BeforeStep, Change, StepLoop, first_of
 from agentflow.status import RunStatus
 from agentflow.stores.history import History
 from agentflow.support.channel import Signal
-from agentflow.support.clock import now, seconds_until
+from agentflow.support.clock import now
 from agentflow.support.tasks import map_concurrently, ungroup
 
 _NODES_BETWEEN_YIELDS = 100
@@ -40,6 +41,7 @@ class Engine(StepLoop):
         self._started = self._unfinished = 0  # activations of this step
         self._has_changed = Signal()
         scope.renames |= plan.renames
+        scope.map_host = None if scope.is_nested else LocalMapHost(self, self._has_changed)
         scope.open_journal = self._open_journal
 
     async def drive(self, handle: object, before_step: BeforeStep = None) -> None:
@@ -90,11 +92,7 @@ class Engine(StepLoop):
         while (
             status := await super().run_steps(before_step)
         ) is RunStatus.SLEEPING and self._waits:
-            wakes_at = min(self.state.deadlines.values())
-            with anyio.move_on_after(seconds_until(wakes_at)) as waiting:
-                await self._has_changed.wait()
-            if waiting.cancelled_caught:  # whatever the time of day now says
-                self.lapse(wakes_at)
+            await self.wait_for(self._has_changed)
         return status
 
     async def take_over(self) -> None:

@@ -1,147 +1,138 @@
-"""Running a map: each item is a nested run, whose result is recorded when it ends."""
+"""Running a map: which of its items go on and where, and what they all come to."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
-from agentflow import errors
-from agentflow.errors import ContractError, ExecutorError, Parked, describe_error
-from agentflow.events import ExecutorEvent, MapProgressEvent, WorkflowEvent
-from agentflow.execution.journal import JournalPath, JournalRoot
+import anyio
+
+from agentflow.errors import ExecutorError, Parked
+from agentflow.events import MapProgressEvent
 from agentflow.execution.scopes import CallScope
 from agentflow.graph.map_node import MapNode
-from agentflow.runtime.arrivals import address_input
-from agentflow.runtime.nested import NestedScope, run_nested
-from agentflow.runtime.state import Cue, RunState
-from agentflow.support.shapes import type_name
-from agentflow.support.tasks import map_concurrently
+from agentflow.runtime.map_items import WAITING, Asker, Items, Outcome, item_key
+from agentflow.support.tasks import background_tasks, map_concurrently
 
 _MOST_NOTES = 8
-# Every other item would meet these too, so none is started after one.
-_FAIL_EVERY_ITEM = (
-    errors.ConfigurationError,
-    errors.AuthenticationError,
-    errors.QuotaExceededError,
-    errors.ModelNotFoundError,
-)
 
 
-async def run_map(node: MapNode, call: CallScope, items: list[Any]) -> list[Any]:
-    return await _MapRun(node, call, items).results()
+class MapHost(Asker, Protocol):
+    """What a map needs of the run that it is a node of."""
+
+    async def wait_for_answers(self) -> None:
+        """Until some request may have been answered, or have lapsed."""
+
+    def failed_items(self, call: CallScope) -> Mapping[int, Exception]:
+        """Those that failed elsewhere in this step."""
+
+    def send_away(self, call: CallScope, indices: list[int], progress: MapProgressEvent) -> None:
+        """If they can run elsewhere, raise. The map runs again once they have."""
 
 
-@dataclass
+async def run_map(node: MapNode, call: CallScope, values: list[Any]) -> list[Any]:
+    return await _MapRun(node, call, values).results()
+
+
 class _MapRun:
-    """One list on its way through a map. An item's record is `[result]`, or `[]` if skipped."""
+    """One list on its way through a map."""
 
-    node: MapNode
-    call: CallScope
-    items: list[Any]
-    done: int = 0
-    skipped: int = 0
-    failures: dict[int, ExecutorError] = field(default_factory=dict)
+    def __init__(self, node: MapNode, call: CallScope, values: list[Any]) -> None:
+        self._host: MapHost | None = call.node.run.map_host
+        self._items = Items(node, call, call.path, values, self._host)
+        self._journal = call.path.root.journal
+        self._keys = [item_key(call.path.key, index) for index in range(len(values))]
+        self._done = self._skipped = 0
+        self._failures: dict[int, Exception] = (
+            dict(self._host.failed_items(call)) if self._host else {}
+        )
+        self._is_stopped = any(map(self._items.stops_the_map, self._failures.values()))
+        self._parked: dict[int, list[list[str]]] = {}  # with their `WAITING` records
+        self._room = anyio.Semaphore(node.options.concurrency, fast_acquire=True)
 
     async def results(self) -> list[Any]:
-        path, indices = self.call.path, range(len(self.items))
-        records = [path.root.journal.records.get(_key(path, index)) for index in indices]
-        waiting = [index for index in indices if records[index] is None]
-        self.done = sum(map(bool, records))
-        self.skipped = len(records) - len(waiting) - self.done
-        self._report_progress()
-
-        async def run(index: int) -> None:
-            records[index] = await self._finish(path, index)
-            self._report_progress()
-
-        try:
-            await map_concurrently(run, waiting, self.node.options.concurrency)
-        except Parked:
-            if not self.failures:
-                raise
-        if self.failures:
+        journal, runnable = self._journal, self._take_stock()
+        self._items.call.node.run.emit(self._progress)
+        if self._host is None:
+            await self._run_all(runnable)
+        elif runnable and not self._is_stopped:
+            self._host.send_away(self._items.call, runnable, self._progress)
+            await self._run_while_answers_come(runnable, self._host)
+        if self._failures:
             raise self._first_failure()
-        return [result for record in records for result in record or ()]
+        journal.has_opened_requests = self._host is not None
+        if self._parked:
+            for open_keys, answered in self._parked.values():
+                journal.left_open += open_keys
+                journal.asked.update(open_keys, answered)
+            raise Parked
+        return [result for key in self._keys for result in journal.records[key]]
 
-    async def _finish(self, outer: JournalPath, index: int) -> list[Any] | None:
-        # A root of its own, so that an item which parks or fails holds up no other.
-        root = JournalRoot(outer.root.journal, _key(outer, index), (*outer.order, index), outer)
-        path = f"{self.call.node.id}[{index}]"
-        try:
-            result = await self._run_item(root, path, self.items[index])
-        except Parked as parked:
-            root.fail(parked)
-            raise
-        except (ExecutorError, errors.GuardrailError) as raised:
-            if not isinstance(raised, ExecutorError) and not self.node.options.skip_failed:
-                raise
-            error = raised if isinstance(raised, ExecutorError) else ExecutorError(path, raised)
-            if self._stops_the_map(error):
-                raise
-            if not self.node.options.skip_failed:
-                self.failures[index] = error
-                return None
-            cause = describe_error(error.args[1])
-            self.call.node.warn(f"{error.executor_id!r} failed, and its item is left out: {cause}")
-            await root.record([])
-            self.skipped += 1
-            return []
-        await root.record([result])
-        self.done += 1
-        return [result]
+    def _take_stock(self) -> list[int]:
+        """Gives the items that can run."""
+        records, runnable = self._journal.records, []
+        for index, key in enumerate(self._keys):
+            if (record := records.get(key)) is not None:
+                self._done, self._skipped = self._done + len(record), self._skipped + (not record)
+            elif index not in self._failures:
+                if (waiting := records.get(key + WAITING)) and records.keys().isdisjoint(
+                    waiting[0]
+                ):
+                    self._parked[index] = waiting
+                else:
+                    runnable.append(index)
+        return runnable
 
-    async def _run_item(self, root: JournalRoot, path: str, item: object) -> object:
-        node, envelope = self.node, address_input(self.node.item_plan.start, item, take_turn=True)
-        if self.call.node.quiet:
-            envelope.cue = Cue.SPEAK_QUIETLY
-        state = RunState(lineage="", inbox=[envelope])
-        await run_nested(_ItemScope(node, self.call, path, root), state)
-        result, *others = state.outputs or [None]
-        if not others and node.results.accepts(result):
-            return result
-        gave = f"{len(state.outputs)} results" if others else type_name(result)
-        problem = ContractError(
-            f"It gave {gave}, and {node.options.collect_id!r} takes one {node.results} for each "
-            "item."
-        )
-        root.fail(problem)
-        raise ExecutorError(path, problem)
+    async def _run_while_answers_come(self, runnable: list[int], host: MapHost) -> None:
+        async def run_answered() -> None:
+            while True:
+                await host.wait_for_answers()
+                async with turn:
+                    while answered := self._take_answered():
+                        await self._run_all(answered)
 
-    def _stops_the_map(self, error: ExecutorError) -> bool:
-        cause = error.args[1]
-        if isinstance(cause, errors.ModelUnavailableError):
-            return not self.node.options.skip_failed
-        return isinstance(cause, _FAIL_EVERY_ITEM)
+        turn = anyio.Lock(fast_acquire=True)
+        async with background_tasks() as tasks:
+            tasks.start_soon(run_answered)
+            await self._run_all(runnable)
+            async with turn:
+                tasks.cancel_scope.cancel()
 
-    def _first_failure(self) -> ExecutorError:
-        first, *others = (self.failures[index] for index in sorted(self.failures))
-        if others and not first._place:
-            first._at(f"in a map, in which {len(others) + 1:,} of {len(self.items):,} items failed")
+    def _take_answered(self) -> list[int]:
+        answers = self._journal.records.keys()
+        answered = [n for n, (keys, _) in self._parked.items() if not answers.isdisjoint(keys)]
+        for index in answered:  # which may not ask the same again
+            self._journal.asked.difference_update(*self._parked.pop(index))
+        return answered
+
+    async def _run_all(self, indices: list[int]) -> None:
+        await map_concurrently(self._run, indices, self._items.node.options.concurrency)
+
+    async def _run(self, index: int) -> None:
+        async with self._room:
+            if self._is_stopped:
+                return
+            try:
+                outcome = await self._items.run(index)
+            except Exception as error:
+                self._failures[index], outcome = error, None
+                self._is_stopped |= self._items.stops_the_map(error)
+        if outcome is Outcome.PARKED:
+            self._parked[index] = self._journal.records.get(self._keys[index] + WAITING, [[], []])
+        elif not self._is_stopped or outcome is not None:
+            self._done += outcome is Outcome.DONE
+            self._skipped += outcome is Outcome.SKIPPED
+            self._items.call.node.run.emit(self._progress)
+
+    @property
+    def _progress(self) -> MapProgressEvent:
+        failed = self._skipped + len(self._failures)
+        return MapProgressEvent(self._items.call.node.id, self._done, failed, len(self._keys))
+
+    def _first_failure(self) -> Exception:
+        first, *others = failures = [self._failures[index] for index in sorted(self._failures)]
+        if self._is_stopped:
+            return next(filter(self._items.stops_the_map, failures))
+        if others and isinstance(first, ExecutorError) and not first._place:
+            first._at(f"in a map, in which {len(failures):,} of {len(self._keys):,} items failed")
         for other in others[:_MOST_NOTES]:
             first.add_note(f"In the same map: {other}")
         return first
-
-    def _report_progress(self) -> None:
-        node, failed = self.call.node, self.skipped + len(self.failures)
-        node.run.emit(MapProgressEvent(node.id, self.done, failed, len(self.items)))
-
-
-class _ItemScope(NestedScope):
-    """An item's run, in which the body goes by `path`, as in `body[3]/critic`."""
-
-    def __init__(self, node: MapNode, call: CallScope, path: str, root: JournalRoot) -> None:
-        outer, collect_id = call.node.run, node.options.collect_id
-
-        def lets_out(event: WorkflowEvent) -> bool:
-            return not (isinstance(event, ExecutorEvent) and event.executor_id == collect_id)
-
-        super().__init__(node.item_plan, outer, path, root, lets_out, outer.note_usage, None)
-        self.deps, self.metadata, self.middleware = outer.deps, outer.metadata, call.node.middleware
-        self.connections, self.reader = outer.connections, outer.reader
-        self.is_saved = False  # an unfinished item starts again, and is never restored
-        self._body_id = node.id
-
-    def outer_id(self, node_id: str) -> str:
-        return self.prefix + node_id.removeprefix(self._body_id)
-
-
-def _key(path: JournalPath, index: int) -> str:
-    return f"{path.key}/item-{index}"

@@ -4,12 +4,12 @@ A parked node stays in `state.parked` until an activation of it finishes. Meanwh
 `state.mail` only while it runs again, and then with the mail that it first saw.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from agentflow.execution.record_keys import is_answer
+from agentflow.execution.record_keys import ASK, is_answer
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.state import (
     Effects,
@@ -57,15 +57,12 @@ def hold_back_mail(state: RunState) -> None:
 
 def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: Report) -> None:
     """Make the node's requests, journal and parking agree with how its activation ended."""
-    if node_id in state.parked:
+    if node_id in state.parked or effects.has_opened_requests:
         _withdraw_what_was_not_asked(state, node_id, effects, report)
     state.awake.pop(node_id, None)
-    for request in effects.requests:
-        if request.port_cue is None and request.key in state.journals.get(node_id, ()):
-            state.awake[node_id] = None  # answered while it ran
-        elif (id := request.id_in(state.lineage)) not in state.requests:
-            state.open_request(id, request)
-            report.request_ids.append(id)
+    if not state.journals.get(node_id, {}).keys().isdisjoint(effects.left_open):
+        state.awake[node_id] = None
+    open_requests(state, effects.requests, report)
     if effects.is_parked:
         state.parked.setdefault(node_id, Parking(state.step, mail))
         return
@@ -82,6 +79,15 @@ def settle(state: RunState, node_id: str, effects: Effects, mail: Mail, report: 
             for scope, key in effects.writes
             if (scope, key) in parking.first_saw
         ]
+
+
+def open_requests(state: RunState, requests: Iterable[Request], report: Report) -> None:
+    for request in requests:
+        if request.port_cue is None and request.key in state.journals.get(request.node_id, ()):
+            state.awake[request.node_id] = None  # answered while it ran
+        elif (id := request.id_in(state.lineage)) not in state.requests:
+            state.open_request(id, request)
+            report.request_ids.append(id)
 
 
 def remember_before_write(state: RunState, scope: ScopeName, key: str) -> None:
@@ -108,9 +114,11 @@ def _withdraw_what_was_not_asked(
     stale = [id for id, r in state.requests.items() if r.node_id == node_id and r.key not in asked]
     for id in stale:
         state.close_request(id)
-    for key in [key for key in records if is_answer(key) and key not in asked]:
+    for key in [key for key in records if ASK in key and key not in asked and is_answer(key)]:
         del records[key]
-        stale.append(request_id(state.lineage, node_id, state.parked[node_id].step, key))
+        step = state.parked[node_id].step if node_id in state.parked else state.step
+        stale.append(request_id(state.lineage, node_id, step, key))
+        report.dropped_records.append((node_id, key))
     report.warnings += [
         (
             f"Request {id} is withdrawn, and any answer to it is void: {node_id!r} ran "

@@ -91,6 +91,8 @@ class Effects:
     writes: Writes = field(default_factory=dict)
     requests: tuple[Request, ...] = ()
     asked: tuple[str, ...] = ()  # the keys of its questions, answered or not
+    left_open: tuple[str, ...] = ()  # those of them whose requests it had already opened
+    has_opened_requests: bool = False
     is_parked: bool = False
     halt: bool = False
     took_turn: bool = False
@@ -113,6 +115,7 @@ class Report:
     warnings: list[tuple[str, str | None]] = field(default_factory=list)  # with the node concerned
     request_ids: list[str] = field(default_factory=list)
     applied: list[tuple[str, Effects]] = field(default_factory=list)
+    dropped_records: list[tuple[str, str]] = field(default_factory=list)  # of parked nodes
     halt: bool = False
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
+import anyio
+
 from agentflow import events
 from agentflow.errors import ExecutorError, RunError
 from agentflow.execution.scopes import RunScope
@@ -15,7 +17,8 @@ from agentflow.runtime import pauses, scheduler
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.state import Report, RunState
 from agentflow.status import RunStatus
-from agentflow.support.clock import now
+from agentflow.support.channel import Signal
+from agentflow.support.clock import now, seconds_until
 
 BeforeStep: TypeAlias = Callable[[], Awaitable[None]] | None
 Change: TypeAlias = Callable[["StepLoop"], None]  # one that comes from outside the run
@@ -65,6 +68,15 @@ class StepLoop(ABC):
     async def save(self) -> None:
         if self.checkpointer:
             await self.checkpointer.save()
+
+    async def wait_for(self, change: Signal) -> None:
+        """Or for the next deadline, which is then acted on whatever the time of day says."""
+        wakes_at = self.state.wakes_at
+        with anyio.move_on_after(seconds_until(wakes_at) if wakes_at else None) as waiting:
+            await change.wait()
+        if wakes_at and waiting.cancelled_caught:
+            self.lapse(wakes_at)
+            change.notify()
 
     def lapse(self, time: datetime) -> bool:
         """Act on the deadlines until `time`. Whether there were any."""

@@ -9,11 +9,12 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from agentflow.errors import AgentflowError, StoreError, describe_error
-from agentflow.runtime.remote.dispatcher import Alarm, Ticket
+from agentflow.runtime.remote.attempt import Assignment
+from agentflow.runtime.remote.dispatcher import Alarm, Spread, Ticket
 from agentflow.runtime.remote.worker import Worker
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
-from agentflow.temporal.workflow import ACTIVATE, ADVANCE, WAKE, Progress
+from agentflow.temporal.workflow import ACTIVATE, ADVANCE, RUN_ITEM, WAKE, Progress
 
 T = TypeVar("T")
 
@@ -34,9 +35,17 @@ class Activities:
         return await _with_heartbeats(partial(self._worker.wake, ticket, wakes_at))
 
     @activity.defn(name=ACTIVATE)
-    async def activate(self, ticket: Ticket, step: int, node_id: str) -> None:
+    async def activate(self, ticket: Ticket, step: int, node_id: str) -> Spread | None:
+        assignment = Assignment(ticket.driver_id, step, node_id, activity.info().attempt)
+        return await _with_heartbeats(partial(self._worker.activate, ticket, assignment))
+
+    @activity.defn(name=RUN_ITEM)
+    async def run_item(
+        self, ticket: Ticket, step: int, node_id: str, message: int, index: int
+    ) -> bool:
         attempt = activity.info().attempt
-        await _with_heartbeats(partial(self._worker.activate, ticket, step, node_id, attempt))
+        assignment = Assignment(ticket.driver_id, step, node_id, attempt, (message, index))
+        return await _with_heartbeats(partial(self._worker.run_item, ticket, assignment))
 
 
 async def _with_heartbeats(work: Callable[[], Awaitable[T]]) -> T:

@@ -97,7 +97,12 @@ class TemporalEngine(ExternalEngine):
             client,
             task_queue=self._service.queue_of(plan.name, fingerprint(plan, self._version)),
             workflows=[Drive],
-            activities=[activities.advance, activities.activate, activities.wake],
+            activities=[
+                activities.advance,
+                activities.activate,
+                activities.run_item,
+                activities.wake,
+            ],
             max_concurrent_activities=concurrency,
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_INTERVAL),
             # The default would wait 10 s for a dead worker that had the workflow cached.

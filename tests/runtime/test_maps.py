@@ -14,6 +14,7 @@ from agentflow import (
     LimitExceededError,
     Limits,
     MapProgressEvent,
+    RequestInfoEvent,
     RequestPort,
     RunStatus,
     WorkflowBuilder,
@@ -278,3 +279,60 @@ def test_a_diagram_shows_the_inside_of_the_body():
         "#41;", ")"
     )
     assert '["y"]' in workflow.to_mermaid(expand=True)
+
+
+@pytest.mark.parametrize("timeout", [None, 0])
+async def test_an_item_is_asked_about_and_goes_on_while_another_still_runs(store, timeout):
+    @executor
+    async def numbers(count: int) -> list[int]:
+        return list(range(count))
+
+    @executor
+    async def work(number: int, ctx: WorkflowContext[None]) -> int:
+        if number:
+            await first_is_done.wait()
+            return number
+        answers = [await ctx.ask(word, int, timeout=timeout, default=5) for word in ("a", "b")]
+        first_is_done.set()
+        return sum(answers)
+
+    @executor
+    async def listed(results: list[int]) -> list[int]:
+        return results
+
+    first_is_done, workflow = (
+        anyio.Event(),
+        WorkflowBuilder(numbers).add_map(numbers, work, listed).build(),
+    )
+    async with workflow.stream(2, store=store) as run:
+        async for event in run:
+            if isinstance(event, RequestInfoEvent) and timeout is None:
+                assert [request.id for request in await store.list_requests()] == [event.request.id]
+                await run.send_response(event.request.id, 5)
+    assert (run.outputs, warnings_in(run.events), await store.list_requests()) == (
+        [[10, 1]],
+        [],
+        [],
+    )
+
+
+async def test_an_answer_runs_only_its_own_item_again():
+    @executor
+    async def numbers(count: int) -> list[int]:
+        return list(range(count))
+
+    @executor
+    async def twice(number: int, ctx: WorkflowContext[None]) -> int:
+        starts.append(number)
+        return await ctx.ask(number, int) + await ctx.ask("again", int)
+
+    @executor
+    async def total(results: list[int]) -> int:
+        return sum(results)
+
+    starts, workflow = [], WorkflowBuilder(numbers).add_map(numbers, twice, total).build()
+    run = await workflow.run(5, store=(store := MemoryStore()), run_id="r")
+    while run.pending_requests:
+        run = await workflow.resume("r", store=store, responses={run.pending_requests[0].id: 1})
+        assert warnings_in(run.events) == []
+    assert (run.outputs, sorted(starts)) == ([10], sorted([*range(5)] * 3))

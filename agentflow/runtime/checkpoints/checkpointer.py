@@ -114,6 +114,11 @@ class Checkpointer:
     def note_call(self, call: ModelCall) -> None:
         self.writer.calls.append(write_call(call, self.state.step, self.writer.pool))
 
+    def note_opened(self, requests: list[Request]) -> None:
+        for request in requests:
+            self._staged_requests[request.id_in(self.state.lineage)] = request
+            self.writer.put(request_slot(request), self._packer.request(request))
+
     def note_answer(self, request: Request, value: object) -> None:
         self.writer.put(request_slot(request), ABSENT)
         self._staged_requests.pop(request.id_in(self.state.lineage), None)
@@ -137,8 +142,8 @@ class Checkpointer:
         state, writer, packer = self.state, self.writer, self._packer
         for node_id, effects in report.applied:
             writer.put(slot("finished", node_id), ABSENT)
-            records = {slot("record", node_id, key) for key in state.journals.get(node_id, ())}
-            writer.keep_only(slot("record", node_id), records)
+            if node_id not in state.journals:
+                writer.keep_only(slot("record", node_id), ())
             if node_id in state.fields:
                 writer.put(slot("node", node_id), True)
             for name, value in effects.fields.items():
@@ -147,6 +152,8 @@ class Checkpointer:
                 writer.put(
                     slot("state", *scope, key), value if value is ABSENT else packer.keyed(value)
                 )
+        for node_id, key in report.dropped_records:
+            writer.put(slot("record", node_id, key), ABSENT)
         self.note_flow()
         self._stage_flow()
 

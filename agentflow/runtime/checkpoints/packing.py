@@ -21,7 +21,14 @@ from agentflow.support.writes import ABSENT, Writes
 
 T = TypeVar("T")
 
-EFFECT_FLAGS = ("is_parked", "halt", "took_turn", "left_turn_open", "announced")
+EFFECT_FLAGS = (
+    "has_opened_requests",
+    "is_parked",
+    "halt",
+    "took_turn",
+    "left_turn_open",
+    "announced",
+)
 
 
 def slot(family: str, *parts: str) -> str:
@@ -145,6 +152,7 @@ class Packer:
             "writes": self._writes(effects.writes),
             "requests": list(map(self.request, effects.requests)),
             "asked": list(effects.asked),
+            "left_open": list(effects.left_open),
             **{flag: getattr(effects, flag) for flag in EFFECT_FLAGS},
         }
         return {name: part for name, part in parts.items() if part}

@@ -85,11 +85,12 @@ class Unpacker:
         self.changes.of_classes = self._pool.unclaimed if self._pool else {}
         return state
 
-    def records(self, slots: Mapping[str, Json], node_id: str) -> dict[str, Any]:
-        """One node's journal."""
-        state, prefix = RunState(""), slot("record", node_id, "")
+    def records(self, slots: Mapping[str, Json], node_id: str, under: str = "") -> dict[str, Any]:
+        """One node's journal, or of that, what one item of a map needs."""
+        state, whole = RunState(""), slot("record", node_id, "")
+        prefixes = (whole + under + "/", whole + FORMER_ID) if under else whole
         for name, node in slots.items():
-            if name.startswith(prefix):
+            if name.startswith(prefixes) or name == whole + under:
                 self._read_member(state, name, node)
         return state.journals.get(node_id, {})
 
@@ -191,6 +192,7 @@ class Unpacker:
             self._writes(node.get("writes", [])),
             tuple(map(self._request, node.get("requests", ()))),
             tuple(node.get("asked", ())),
+            tuple(node.get("left_open", ())),
             **{flag: node.get(flag, False) for flag in EFFECT_FLAGS},
         )
 

@@ -10,19 +10,19 @@ import anyio.lowlevel
 
 from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import Json
-from agentflow.errors import RunError, StoreError
-from agentflow.events import TOKEN_EVENTS, TokenEvent, WorkflowEvent
+from agentflow.errors import StoreError
+from agentflow.events import TOKEN_EVENTS, MapProgressEvent, TokenEvent, WorkflowEvent
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
 from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
-from agentflow.runtime.checkpoints.errors import pack_error
+from agentflow.runtime.checkpoints.errors import pack_error, unpack_error
 from agentflow.runtime.checkpoints.events import EventCodec
-from agentflow.runtime.checkpoints.packing import JsonPacker, budget_parts, slot
+from agentflow.runtime.checkpoints.packing import JsonPacker, budget_parts, request_slot, slot
 from agentflow.runtime.checkpoints.unpacking import read_budget
 from agentflow.runtime.remote.transaction import ATTEMPT, FAILED, discards
-from agentflow.runtime.state import Effects
-from agentflow.stores.entries import Change, Entry, Slots
+from agentflow.runtime.state import Effects, Request
+from agentflow.stores.entries import LINEAGE, Change, Entry, Slots
 from agentflow.stores.history import History
 from agentflow.stores.shared_log import SharedLog
 from agentflow.support.channel import Signal
@@ -74,6 +74,12 @@ class Assignment:
     step: int
     node_id: str
     attempt: int  # from 1
+    item: tuple[int, int] | None = None  # of a map: which message, and which item of that list
+
+    @property
+    def name(self) -> str:
+        """That of its slots."""
+        return f"{self.node_id}[{self.item[0]}/{self.item[1]}]" if self.item else self.node_id
 
 
 @dataclass(slots=True)
@@ -83,6 +89,7 @@ class _Batch:
     values: dict[str, Json] = field(default_factory=dict)
     expenses: list[Expense] = field(default_factory=list)
     calls: list[Json] = field(default_factory=list)
+    ended: str = ""  # "done" or "failed", if a map's item has ended so
 
 
 class Attempt:
@@ -100,7 +107,7 @@ class Attempt:
         self._expenses = expenses
         self._log = log
         self._plan = plan
-        self._assignment = assignment
+        self.assignment = assignment
         self._packer = JsonPacker(plan.names, self.pool)
         self._codec = EventCodec(plan, self.pool)
         self._batch = _Batch()
@@ -111,7 +118,7 @@ class Attempt:
 
     @property
     def is_superseded(self) -> bool:
-        return self._node_is_due and self._newest_attempt > self._assignment.attempt
+        return self._node_is_due and self._newest_attempt > self.assignment.attempt
 
     @property
     def is_wanted(self) -> bool:
@@ -120,13 +127,14 @@ class Attempt:
 
     async def begin(self) -> None:
         """Shut out earlier attempts, whose workers may only have been slow."""
-        node_id, number = self._assignment.node_id, self._assignment.attempt
+        ours, number = self.assignment, self.assignment.attempt
+        speaker = f"{ours.node_id}[{ours.item[1]}]" if ours.item else ours.node_id
 
         async def build() -> Entry | None:
             if not self._may_write or self._newest_attempt == number:
                 return None
-            events = map(self._codec.pack, discards(self._log.history, self._plan, node_id))
-            return self._entry(_Batch({slot(ATTEMPT, node_id): number}, list(events)))
+            events = map(self._codec.pack, discards(self._log.history, self._plan, speaker))
+            return self._entry(_Batch({slot(ATTEMPT, ours.name): number}, list(events)))
 
         await self._log.catch_up()
         await self._log.write(build)
@@ -146,15 +154,39 @@ class Attempt:
         self._batch.slots[slot("record", node_id, key)] = self._packer.record(node_id, value)
 
     def note_call(self, call: ModelCall) -> None:
-        self._batch.calls.append(write_call(call, self._assignment.step, self.pool))
+        self._batch.calls.append(write_call(call, self.assignment.step, self.pool))
 
     def note_finished(self, effects: Effects) -> None:
-        node_id = self._assignment.node_id
+        node_id = self.assignment.node_id
         self._batch.slots[slot("finished", node_id)] = self._packer.effects(node_id, effects)
 
-    def note_failure(self, error: RunError) -> None:
-        node_id = self._assignment.node_id
-        self._batch.slots[slot(FAILED, node_id)] = pack_error(error, self._plan.names())
+    def note_failure(self, error: Exception) -> None:
+        self._batch.slots[slot(FAILED, self.assignment.name)] = pack_error(
+            error, self._plan.names()
+        )
+
+    def note_opened(self, requests: list[Request]) -> None:
+        for request in requests:
+            self._batch.slots[request_slot(request)] = self._packer.request(request)
+            if not request.is_sleep:
+                self._batch.events.append(
+                    {"request": request.id_in(self._log.history.latest[LINEAGE])}
+                )
+
+    def note_progress(self, progress: MapProgressEvent) -> None:
+        """For the map's items to count on from."""
+        self._batch.slots[self._progress_slot] = self._codec.pack(progress)
+
+    def note_item_ended(self, is_done: bool) -> None:
+        self._batch.ended = "done" if is_done else "failed"
+
+    def failed_items(self, message: int) -> dict[int, Exception]:
+        start = slot(FAILED, f"{self.assignment.node_id}[{message}/")
+        return {
+            int(name[len(start) : -1]): unpack_error(node, self._plan.names())
+            for name, node in self._log.history.latest.items()
+            if name.startswith(start)
+        }
 
     async def save(self) -> None:
         await self.flush()
@@ -187,18 +219,26 @@ class Attempt:
     @property
     def _is_our_driver(self) -> bool:
         driver = self._log.history.driver
-        return driver is not None and driver.id == self._assignment.driver_id
+        return driver is not None and driver.id == self.assignment.driver_id
 
     @property
     def _node_is_due(self) -> bool:
-        history, ours = self._log.history, self._assignment
+        history, ours = self._log.history, self.assignment
         is_our_step = self._is_our_driver and history.summary.steps == ours.step
-        endings = slot("finished", ours.node_id), slot(FAILED, ours.node_id)
+        endings = (
+            slot("finished", ours.node_id),
+            slot(FAILED, ours.node_id),
+            slot(FAILED, ours.name),
+        )
         return is_our_step and history.latest.keys().isdisjoint(endings)
 
     @property
     def _newest_attempt(self) -> int:
-        return int(self._log.history.latest.get(slot(ATTEMPT, self._assignment.node_id), 1))
+        return int(self._log.history.latest.get(slot(ATTEMPT, self.assignment.name), 1))
+
+    @property
+    def _progress_slot(self) -> str:
+        return slot(ATTEMPT, f"{self.assignment.node_id}[]")
 
     @property
     def _may_write(self) -> bool:
@@ -241,6 +281,11 @@ class Attempt:
                 change.set[name] = node
         if batch.expenses:
             change.set |= after_spending(history.latest, batch.expenses)
+        events = batch.events
+        if batch.ended and (progress := history.latest.get(self._progress_slot)):
+            counts = progress["fields"] | {batch.ended: progress["fields"][batch.ended] + 1}
+            change.set[self._progress_slot] = progress = progress | {"fields": counts}
+            events = [*events, progress]
         return Entry(
             replace(history.summary, time=datetime.now(UTC)),
             history.checkpoints_made,
@@ -248,5 +293,5 @@ class Attempt:
             batch.values,
             is_head=False,
             driver=history.driver,
-            events=batch.events,
+            events=events,
         )

@@ -28,6 +28,15 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Items of the list that is a map's `message`, for any workers to run, so many at a time."""
+
+    message: int
+    indices: list[int]
+    concurrency: int
+
+
+@dataclass(frozen=True)
 class Alarm:
     """The deadline of a run that has stopped, which is so many `seconds` away."""
 
@@ -38,6 +47,7 @@ class Alarm:
 class Dispatcher(ABC):
     """A service that, for a ticket, calls `Worker.advance` and `Worker.activate` in turn.
 
+    For a `Spread` it calls `Worker.run_item`, until that gives False.
     When the run stops with an `Alarm`, it waits that long and calls `Worker.wake`. It picks only
     workers whose graph has the ticket's fingerprint, and reports its failures as `EngineError`.
     """

@@ -161,7 +161,8 @@ class RemoteEngine(Engine):
             await remote.log.wait_beyond(remote.relayed)
             async with self._turn:
                 seen = history.last_number
-                if history.driver and history.driver == remote.viewed:  # within one step
+                has_asked = any("request" in e for e in history.events_from(remote.relayed + 1))
+                if history.driver and history.driver == remote.viewed and not has_asked:
                     self._refresh_usage(history)
                 else:
                     self._refresh(remote)
