@@ -13,6 +13,7 @@ from agentflow.limits import Limits
 from agentflow.stores import FileStore, PostgresStore, SQLiteStore, Store
 
 DEFAULT_STORE = "agentflow.db"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 Target = Annotated[
     str,
@@ -87,6 +88,15 @@ def read_metadata(options: list[str] | None) -> dict[str, str]:
     if wrong := [option for option in options or () if "=" not in option]:
         raise InvalidInputError(f"--metadata takes NAME=VALUE, unlike {wrong[0]!r}.")
     return dict(option.split("=", 1) for option in options or ())
+
+
+def read_age(text: str) -> float:
+    """In seconds."""
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", text)):
+        raise InvalidInputError(
+            f"An age is a number with s, m (minutes), h, d or w, such as 30d, unlike {text!r}."
+        )
+    return float(match[1]) * _SECONDS_IN[match[2]]
 
 
 def open_store(name: str, *, may_create: bool = False) -> Store:

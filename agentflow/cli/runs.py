@@ -1,58 +1,142 @@
 """`agentflow runs`: looking after a store."""
 
 import json as json_module
-from collections.abc import Iterator
-from datetime import datetime
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypeVar
 
 import anyio
 import typer
 
+from agentflow.cli import options, tables
+from agentflow.cli.interactive import run_and_exit
+from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import DEFAULT_STORE, Json, RunId, StoreName, Verbose, open_store
-from agentflow.errors import RunNotFoundError
-from agentflow.messages.contents import ReasoningContent, ToolCall, ToolResult
-from agentflow.messages.message import ChatMessage
-from agentflow.messages.response import Usage
-from agentflow.messages.texts import as_json, jsonable
+from agentflow.cli.parameters import PlaceholderClient
+from agentflow.cli.targets import load_workflow
+from agentflow.cli.waking import wake_due_runs
+from agentflow.codec.readable import readable
+from agentflow.errors import InvalidInputError, RunNotFoundError, RunStateError
+from agentflow.messages.texts import jsonable
 from agentflow.runtime.checkpoints.overview import overview, stored_messages
 from agentflow.runtime.remote.remote_run import take_over_from_workers
 from agentflow.status import RunStatus
-from agentflow.stores.entries import dump_json
 from agentflow.stores.log import RunLog
 from agentflow.support.terminal import one_line
 
-_MOST_WORK, _LONGEST_TEXT = 30, 300
+T = TypeVar("T")
 
-app = typer.Typer(help="List, show, fork, prune, cancel and delete stored runs.")
+OfWorkflow = Annotated[str | None, typer.Option("--workflow", help="Only those of this name.")]
+WithStatus = Annotated[RunStatus | None, typer.Option("--status", help="Only those with this one.")]
+WithMetadata = Annotated[
+    list[str] | None,
+    typer.Option("--metadata", metavar="NAME=VALUE", help="Only those with this. Repeatable."),
+]
+Limit = Annotated[int | None, typer.Option("--limit", min=0, help="So many, the newest first.")]
+
+app = typer.Typer(help="Find, read, wake, check, fork and delete stored runs.")
 
 
 @app.command("list")
 def list_runs(
     store: StoreName = DEFAULT_STORE,
-    status: Annotated[RunStatus | None, typer.Option(help="Only those with this one.")] = None,
+    workflow: OfWorkflow = None,
+    status: WithStatus = None,
+    metadata: WithMetadata = None,
+    search: Annotated[str | None, typer.Option(help="Some of a title or an id.")] = None,
+    limit: Limit = None,
     json: Json = False,
     verbose: Verbose = False,
 ) -> None:
     """List the runs, the most recently saved last."""
-    runs = [run for run in anyio.run(open_store(store).list_runs) if status in (None, run.status)]
-    if json:
-        for run in runs:
-            print(json_module.dumps(jsonable(run)))
-        return
-    rows = [(r.id, r.workflow, r.status.value, str(r.steps), _local(r.time)) for r in runs]
-    _print_table([("RUN", "WORKFLOW", "STATUS", "STEPS", "SAVED"), *rows])
+    filters = workflow, status, options.read_metadata(metadata), search
+    runs = anyio.run(lambda: open_store(store).list_runs(*filters, limit=limit))
+    _print(runs, tables.print_runs, json)
+
+
+@app.command()
+def requests(
+    store: StoreName = DEFAULT_STORE,
+    workflow: OfWorkflow = None,
+    metadata: WithMetadata = None,
+    limit: Limit = None,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """List the requests that wait for an answer, the oldest first."""
+    filters = workflow, options.read_metadata(metadata), limit
+    _print(anyio.run(open_store(store).list_requests, *filters), tables.print_requests, json)
 
 
 @app.command()
 def show(
     run_id: RunId, store: StoreName = DEFAULT_STORE, json: Json = False, verbose: Verbose = False
 ) -> None:
-    """Show a run's status, usage, limits, checkpoints, requests, outputs and latest calls."""
-    run = overview(history := anyio.run(RunLog(open_store(store), run_id).read_history))
+    """Show a run's status, usage, limits, checkpoints, requests, outputs and latest tool calls."""
+    history = anyio.run(RunLog(open_store(store), run_id).read_history)
     if json:
-        print(json_module.dumps(run))
+        print(json_module.dumps(overview(history)))
     else:
-        _print_table([*_rows_of(run), *[*_work_in(stored_messages(history))][-_MOST_WORK:]])
+        tables.print_run(overview(history, show=readable), stored_messages(history))
+
+
+@app.command()
+def calls(
+    run_id: RunId,
+    number: Annotated[
+        int | None, typer.Argument(metavar="[CALL]", help="Show this one's messages.")
+    ] = None,
+    store: StoreName = DEFAULT_STORE,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """List a run's model calls, or show what one was sent and what it replied."""
+    found = anyio.run(open_store(store).list_calls, run_id)
+    if number is None:
+        _print(found, tables.print_calls, json)
+    elif 0 < number <= len(found):
+        _print([found[number - 1]], lambda one: tables.print_call(*one), json)
+    else:
+        raise RunNotFoundError(f"Run {run_id!r} has no call {number}. See `runs calls`.")
+
+
+@app.command()
+def wake(
+    target: options.Target,
+    settings: options.Settings = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    store: StoreName = DEFAULT_STORE,
+    temporal: options.Temporal = None,
+    deps: options.Deps = None,
+    verbose: Verbose = False,
+) -> None:
+    """Go on with each run whose deadline has passed. For cron."""
+    invocation = Invocation(target, store, settings or [], model, base_url, temporal, deps=deps)
+    run_and_exit(lambda: wake_due_runs(invocation))
+
+
+@app.command()
+def check(
+    target: options.Target,
+    settings: options.Settings = None,
+    store: StoreName = DEFAULT_STORE,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Name the runs that this build can't go on with as they were. No model is loaded."""
+
+    async def find() -> dict[str, str]:
+        async with load_workflow(target, settings or [])(lambda spec: PlaceholderClient()) as built:
+            return await built.check_runs(open_store(store))
+
+    problems = anyio.run(find)
+    if json:
+        print(json_module.dumps(problems))
+    else:
+        for id, reason in problems.items():
+            print(one_line(f"{id}: {reason}"))
+    if problems:
+        raise RunStateError(f"{len(problems):,} of the stored runs can't go on as they were.")
 
 
 @app.command()
@@ -92,51 +176,30 @@ def cancel(run_id: RunId, store: StoreName = DEFAULT_STORE, verbose: Verbose = F
 
 
 @app.command()
-def delete(run_id: RunId, store: StoreName = DEFAULT_STORE, verbose: Verbose = False) -> None:
-    """Delete a run and all its checkpoints."""
-    anyio.run(open_store(store).delete_run, run_id)
+def delete(
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]")] = None,
+    store: StoreName = DEFAULT_STORE,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="All not saved for so long, such as 30d.")
+    ] = None,
+    workflow: OfWorkflow = None,
+    status: WithStatus = None,
+    verbose: Verbose = False,
+) -> None:
+    """Delete a run, or all old ones. Of those, any that wait or sleep stay, unless by --status."""
+    if run_id is not None and (older_than, workflow, status) == (None, None, None):
+        anyio.run(open_store(store).delete_run, run_id)
+    elif run_id is None and older_than is not None:
+        age, opened = options.read_age(older_than), open_store(store)
+        for id in anyio.run(lambda: opened.delete_runs(age, workflow=workflow, status=status)):
+            print(id)
+    else:
+        raise InvalidInputError("Give either a RUN_ID, or --older-than with any filters.")
 
 
-def _rows_of(run: dict[str, Any]) -> list[tuple[str, ...]]:
-    return [
-        *((name, str(run[name])) for name in ("id", "workflow", "status", "steps")),
-        ("usage", str(Usage(**run["usage"]))),
-        ("limits", ", ".join(f"{k}={v}" for k, v in run["limits"].items() if v is not None)),
-        *(("metadata", f"{name}={value}") for name, value in run["metadata"].items()),
-        *(
-            (
-                f"checkpoint {p['id']}",
-                f"step {p['step']}, {_local(datetime.fromisoformat(p['time']))}",
-            )
-            for p in run["checkpoints"]
-        ),
-        *(
-            (f"request {r['id']}", f"{r['port_id']}: {dump_json(r['data'])}")
-            for r in run["requests"]
-        ),
-        *(("output", dump_json(output)) for output in run["outputs"]),
-    ]
-
-
-def _work_in(messages: list[ChatMessage]) -> Iterator[tuple[str, ...]]:
-    """Reasoning, calls and their results, which also say what an approver changed or refused."""
-    names = {call.id: call.name for message in messages for call in message.tool_calls}
-    for author, part in ((m.author_name, part) for m in messages for part in m.contents):
-        match part:
-            case ReasoningContent(text):
-                yield "reasoning", f"{author}: {text}"[:_LONGEST_TEXT]
-            case ToolCall(name, arguments):
-                yield "call", f"{author}: {name} with {as_json(arguments)}"[:_LONGEST_TEXT]
-            case ToolResult(call_id, text):
-                yield "result", f"{names.get(call_id, 'a tool')}: {text}"[:_LONGEST_TEXT]
-
-
-def _local(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    cells = [list(map(one_line, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def _print(found: Sequence[T], as_table: Callable[[Sequence[T]], None], as_json: bool) -> None:
+    if not as_json:
+        as_table(found)
+        return
+    for each in found:
+        print(json_module.dumps(jsonable(each)))

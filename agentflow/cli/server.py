@@ -56,7 +56,7 @@ async def serve(
     async with AsyncExitStack() as stack:
         workflows = [await stack.enter_async_context(each) for each in built]
         app = Server(*workflows, store=store, engine=engine, token=token, limits=limits, deps=deps)
-        await store.list_runs()  # a file that is no store fails now
+        await store.list_runs(limit=0)  # a file that is no store fails now, and an old one migrates
         host, port = listener.getsockname()[:2]
         address = f"[{host}]" if ":" in host else host
         note(f"Serving {', '.join(w.name for w in workflows)} at http://{address}:{port}")

@@ -4,7 +4,7 @@ They touch no private member, and of the runtime they import only what `pyprojec
 """
 
 import io
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Collection, Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 
@@ -23,6 +23,7 @@ from agentflow.stores.listing import Query
 from agentflow.stores.log import RunLog, ask_store
 from agentflow.stores.store import Store
 from agentflow.support.clock import now
+from agentflow.workflow.upgrades import stored_names_of
 from agentflow.workflow.workflow import Workflow
 
 
@@ -67,6 +68,12 @@ def logged_run(
     return Run(
         Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True, metadata=metadata)
     )
+
+
+def by_stored_name(workflows: Collection[Workflow]) -> dict[str, Workflow]:
+    """Each also under the names that it had, unless another has that name now."""
+    former = {name: each for each in workflows for name in stored_names_of(each._plan)}
+    return former | {each.name: each for each in workflows}
 
 
 async def runs_due(store: Store, by: datetime) -> list[RunSummary]:

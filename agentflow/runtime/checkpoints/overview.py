@@ -1,10 +1,12 @@
 """A stored run as people want to see it, read without its workflow's code."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import describe_error
 from agentflow.messages.message import ChatMessage, each_once
 from agentflow.status import Checkpoint
@@ -12,8 +14,12 @@ from agentflow.stores.entries import LINEAGE, damaged, request_id
 from agentflow.stores.history import History
 
 
-def overview(history: History, last_outputs: int | None = None) -> dict[str, Any]:
-    """Plain JSON. Values are in their stored form, with references filled in."""
+def overview(
+    history: History,
+    last_outputs: int | None = None,
+    show: Callable[[Json, ValuePool], Json] = lambda node, pool: pool.expand(node),
+) -> dict[str, Any]:
+    """Plain JSON. By default, values are in their stored form, with references filled in."""
     summary, slots, pool = history.summary, history.latest, history.pool
     try:
         requests = [
@@ -22,7 +28,7 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
                     slots[LINEAGE], node.get("was", node["node"]), node["step"], node["key"]
                 ),
                 "port_id": node["asker"],
-                "data": pool.expand(node["data"]),
+                "data": show(node["data"], pool),
                 "expires": node.get("expires"),
             }
             for name, node in slots.items()
@@ -30,7 +36,8 @@ def overview(history: History, last_outputs: int | None = None) -> dict[str, Any
         ]
         stored = history.outputs(slots)
         first = 0 if last_outputs is None else max(len(stored) - last_outputs, 0)
-        outputs, usage, limits = pool.expand(stored[first:]), slots["usage"], slots["limits"]
+        outputs = [show(node, pool) for node in stored[first:]]
+        usage, limits = slots["usage"], slots["limits"]
         origin, metadata = history.origin, history.metadata
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(summary.id, f"a slot can't be read ({describe_error(error)})") from error

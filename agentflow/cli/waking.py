@@ -1,0 +1,50 @@
+"""Going on with the runs whose deadline has passed, for `agentflow runs wake`."""
+
+from agentflow.cli.invocation import Invocation
+from agentflow.cli.output import note
+from agentflow.errors import RunBusyError, RunNotFoundError, RunStateError, describe_error
+from agentflow.events import WorkflowWarningEvent
+from agentflow.runtime.run import Run
+from agentflow.stores import Store
+from agentflow.support.clock import now
+from agentflow.support.secrets import without_secrets
+from agentflow.workflow.hosting import by_stored_name, is_due, runs_due
+
+
+async def wake_due_runs(invocation: Invocation) -> None:
+    """One that fails doesn't stop the others. With none due, no model is loaded."""
+    build, (store, engine) = invocation.load(), invocation.open(may_create=False)
+    assert store is not None
+    if not (due := await runs_due(store, now())):
+        return
+    failures = 0
+    async with build() as workflow:
+        names = by_stored_name([workflow])
+        for id in (run.id for run in due if run.workflow in names):
+            try:
+                await _wake(
+                    await workflow.get_run(id, store=store, engine=engine), store, invocation
+                )
+            except (RunBusyError, RunNotFoundError):  # another process was first
+                continue
+            except Exception as error:
+                failures += 1
+                note(f"{id} failed: {without_secrets(describe_error(error))}")
+    if failures:
+        raise RunStateError(
+            f"{failures:,} of the runs failed. To go on with one: "
+            f"{invocation.command('resume', 'RUN_ID')}"
+        )
+
+
+async def _wake(stored: Run, store: Store, invocation: Invocation) -> None:
+    async with (
+        invocation.opened_deps(stored.metadata) as deps,
+        stored.resume_stream(deps=deps) as run,
+    ):
+        if not await is_due(store, run.id):
+            return
+        async for event in run:
+            if isinstance(event, WorkflowWarningEvent):
+                note(f"warning: {run.id}: {event.message}")
+    print(f"{run.id}  {run.status.value}", flush=True)
