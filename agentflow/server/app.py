@@ -109,7 +109,7 @@ class Server:
             except Exception as error:
                 return error_response(error)
 
-        return Route(operation.path, endpoint, methods=["POST" if operation.body else "GET"])
+        return Route(operation.path, endpoint, methods=[operation.method])
 
     async def _document(self, request: Request) -> Response:
         names, root = list(self._supervisor.workflows), request.scope.get("root_path", "")
@@ -119,21 +119,23 @@ class Server:
 def _operations(chat: ChatApi, runs: RunsApi) -> list[Operation]:
     run = "/runs/{run_id:path}"  # an id may hold a slash, so the bare route comes last
     return [
-        Operation("/v1/models", chat.models),
+        Operation("GET", "/v1/models", chat.models),
         Operation(
-            "/v1/chat/completions", chat.complete, bodies.Completion, media_types=(_JSON, _EVENTS)
+            "POST", "/v1/chat/completions", chat.complete, bodies.Completion, 200, (_JSON, _EVENTS)
         ),
-        Operation("/workflows", runs.workflows),
-        Operation("/runs", runs.list_runs),
-        Operation("/runs", runs.start, bodies.NewRun, 201),
-        Operation(f"{run}/events", runs.events, media_types=(_EVENTS,)),
-        Operation(f"{run}/checkpoints/{{checkpoint}}", runs.checkpoint),
-        Operation(f"{run}/messages", runs.send, bodies.Message, 202),
-        Operation(f"{run}/responses", runs.answer, bodies.Answer, 202),
-        Operation(f"{run}/cancel", runs.cancel, bodies.Nothing, 202),
-        Operation(f"{run}/resume", runs.resume, bodies.Nothing, 202),
-        Operation(f"{run}/fork", runs.fork, bodies.Fork, 201),
-        Operation(run, runs.show),
+        Operation("GET", "/workflows", runs.workflows),
+        Operation("GET", "/runs", runs.list_runs),
+        Operation("POST", "/runs", runs.start, bodies.NewRun, 201),
+        Operation("DELETE", "/runs", runs.delete_old),
+        Operation("GET", f"{run}/events", runs.events, media_types=(_EVENTS,)),
+        Operation("GET", f"{run}/checkpoints/{{checkpoint}}", runs.checkpoint),
+        Operation("POST", f"{run}/messages", runs.send, bodies.Message, 202),
+        Operation("POST", f"{run}/responses", runs.answer, bodies.Answer, 202),
+        Operation("POST", f"{run}/cancel", runs.cancel, bodies.Nothing, 202),
+        Operation("POST", f"{run}/resume", runs.resume, bodies.Nothing, 202),
+        Operation("POST", f"{run}/fork", runs.fork, bodies.Fork, 201),
+        Operation("GET", run, runs.show),
+        Operation("DELETE", run, runs.delete),
     ]
 
 

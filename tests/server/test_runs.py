@@ -193,3 +193,25 @@ async def test_a_stored_run_keeps_the_limits_that_the_server_does_not_set(anyio_
         assert (await http.post("http://localhost/runs/r/resume")).status_code == 202
         await http.get("http://localhost/runs/r/events")  # until it rests
     assert (await game().get_run("r", store=store)).limits == Limits(50, max_tokens=500)
+
+
+def test_runs_are_deleted_by_id_or_by_age_unless_they_run_or_wait(tmp_path):
+    server = Served(tmp_path)
+    try:
+        runs = [server.begin(name, '"start"') for name in ("talker", "talker", "form")]
+        ids = [server.at_rest(run)["id"] for run in runs]
+        (tmp_path / "hold").touch()
+        assert server.http.delete(server.begin("talker", "a b")).status_code == 409
+        assert server.http.delete(runs[0]).json() == {"deleted": ids[:1]}
+        assert server.http.get(f"{runs[0]}/events").status_code == 404
+        for wrong in ("", "older_than=-1", "older_than=0&status=old", "older_than=0&user=7"):
+            assert server.http.delete(f"/runs?{wrong}").is_client_error
+        for query, deleted in [
+            ("older_than=3600", []),
+            ("older_than=0&workflow=form", []),
+            ("older_than=0", ids[1:2]),
+            ("older_than=0&status=pending_requests", ids[2:]),
+        ]:
+            assert server.http.delete(f"/runs?{query}").json() == {"deleted": deleted}
+    finally:
+        server.kill()

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.responses import Response
 
+from agentflow.status import RunStatus
+
 Json = dict[str, Any]
 
 _TEXT = {"type": "string"}
@@ -21,13 +23,19 @@ _PARAMETERS: dict[str, list[Json]] = {
         {"name": "follow", "in": "query", "schema": {"type": "boolean"}},
     ],
     "list_runs": [{"name": "last", "in": "query", "schema": _COUNT}],
+    "delete_old": [
+        {"name": "older_than", "in": "query", "required": True, "schema": _COUNT},
+        {"name": "workflow", "in": "query", "schema": _TEXT},
+        {"name": "status", "in": "query", "schema": {"enum": [each.value for each in RunStatus]}},
+    ],
     "show": [{"name": "last_outputs", "in": "query", "schema": _COUNT}],
 }
 
 
 class Operation(NamedTuple):
-    """A POST if it has a `body`, and otherwise a GET."""
+    """One method of one route."""
 
+    method: str
     path: str
     endpoint: Callable[..., Awaitable[Response]]
     body: type[BaseModel] | None = None
@@ -68,7 +76,7 @@ def document(operations: Sequence[Operation], workflows: Sequence[str], root: st
             schema = references[each.body, "validation"]
             described["requestBody"] = {"content": {"application/json": {"schema": schema}}}
         methods = paths.setdefault(each.path.replace(":path", ""), {})
-        methods["post" if each.body else "get"] = described
+        methods[each.method.lower()] = described
     return {
         "openapi": "3.1.0",
         "info": {"title": "agentflow", "version": version("agentflow")},

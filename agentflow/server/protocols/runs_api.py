@@ -41,6 +41,7 @@ class RunsApi:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._store = supervisor.store
+        self._workflows = supervisor.by_stored_name
 
     async def workflows(self, request: Request) -> Response:
         """The served workflows, with their graphs."""
@@ -49,9 +50,7 @@ class RunsApi:
 
     async def list_runs(self, request: Request) -> Response:
         """The stored runs of those workflows, the most recently saved last."""
-        runs = [
-            r for r in await self._store.list_runs() if r.workflow in self._supervisor.workflows
-        ]
+        runs = [run for run in await self._store.list_runs() if run.workflow in self._workflows]
         last = _count(request.query_params.get("last"), "last")
         return json_response({"runs": jsonable(runs if last is None else runs[::-1][:last][::-1])})
 
@@ -118,6 +117,26 @@ class RunsApi:
         await self._supervisor.act(workflow, run_id, leave_as_is)
         return json_response({"id": run_id}, 201)
 
+    async def delete(self, request: Request) -> Response:
+        """Delete a run, with its checkpoints, calls, events and bookmarks."""
+        _, history = await self._find(request)
+        await self._store.delete_run(history.summary.id)
+        return json_response({"deleted": [history.summary.id]})
+
+    async def delete_old(self, request: Request) -> Response:
+        """Delete the runs unsaved for older_than seconds. Any that wait stay, unless by status."""
+        query = request.query_params
+        if (seconds := _count(query.get("older_than"), "older_than")) is None:
+            raise InvalidInputError("Say which runs to delete, with older_than in seconds.")
+        if unknown := query.keys() - {"older_than", "workflow", "status"}:
+            raise InvalidInputError(f"Runs can't be deleted by {min(unknown)!r:.40}.")
+        status, deleted = _status(query.get("status")), []
+        only = self._supervisor.workflow(query["workflow"]) if "workflow" in query else None
+        for name, workflow in self._workflows.items():
+            if only in (None, workflow):
+                deleted += await self._store.delete_runs(seconds, workflow=name, status=status)
+        return json_response({"deleted": deleted})
+
     async def events(self, request: Request) -> Response:
         """Server-sent events after Last-Event-ID, until the run rests unless follow=true."""
         _, history = await self._find(request)
@@ -137,9 +156,9 @@ class RunsApi:
     async def _find(self, request: Request) -> tuple[Workflow, History]:
         log = RunLog(self._store, request.path_params["run_id"])
         history = await log.read_history()
-        if history.summary.workflow not in self._supervisor.workflows:
+        if history.summary.workflow not in self._workflows:
             raise log.not_found()
-        return self._supervisor.workflows[history.summary.workflow], history
+        return self._workflows[history.summary.workflow], history
 
     async def _act(self, workflow: Workflow, history: History, act: Act) -> Response:
         await self._supervisor.act(workflow, history.summary.id, act)
@@ -172,6 +191,12 @@ def _count(text: str | None, name: str) -> int | None:
     if text and not (text.isascii() and text.isdecimal() and len(text) < 20):
         raise InvalidInputError(f"{name} must be a number, 0 or more.")
     return int(text) if text else None
+
+
+def _status(text: str | None) -> RunStatus | None:
+    if text not in (None, *(names := [status.value for status in RunStatus])):
+        raise InvalidInputError(f"status must be one of {', '.join(names)}.")
+    return None if text is None else RunStatus(text)
 
 
 def _checkpoint(history: History, id: str) -> Checkpoint:

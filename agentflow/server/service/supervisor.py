@@ -23,7 +23,7 @@ from agentflow.stores.log import RunLog
 from agentflow.stores.store import Store
 from agentflow.support.channel import Signal
 from agentflow.support.tasks import background_tasks
-from agentflow.workflow.hosting import control_of, logged_run
+from agentflow.workflow.hosting import by_stored_name, control_of, logged_run
 from agentflow.workflow.workflow import Workflow
 
 _RETRY_TIME = 1.0  # seconds, for a run that another process still owns
@@ -50,6 +50,7 @@ class Supervisor:
         deps: MakeDeps | None,
     ) -> None:
         self.workflows = workflows
+        self.by_stored_name = by_stored_name(workflows.values())
         self.store = store
         self._engine = engine
         self._limits, self._deps = limits, deps
@@ -64,7 +65,7 @@ class Supervisor:
         if not self._is_started:
             self._is_started = True
             self._spawn(self._recover_all())
-            self._spawn(Waker(self.store, self.workflows, self._wake).keep_watch())
+            self._spawn(Waker(self.store, self.by_stored_name, self._wake).keep_watch())
 
     async def stop(self) -> None:
         """Work in flight stays owed, and goes on at the next start."""
@@ -187,11 +188,11 @@ class Supervisor:
         """One that is being driven keeps its own time."""
         if run.id not in self._live:
             with suppress(TooManyRunsError, RunBusyError):
-                await self.act(self.workflows[run.workflow], run.id, leave_as_is)
+                await self.act(self.by_stored_name[run.workflow], run.id, leave_as_is)
 
     async def _recover_all(self) -> None:
         for summary in await self.store.list_runs():
-            workflow = self.workflows.get(summary.workflow)
+            workflow = self.by_stored_name.get(summary.workflow)
             if workflow and not await self._recover(workflow, summary.id):
                 self._spawn(self._recover_later(workflow, summary.id))
 
