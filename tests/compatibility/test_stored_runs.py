@@ -1,46 +1,13 @@
 """What the release of format 1 stored goes on as it did there. See write.py."""
 
-import re
-import shutil
-import tarfile
-
-import psycopg
 import pytest
 
 from agentflow.runtime.remote.compatibility import fingerprint
-from agentflow.stores import FileStore, MemoryStore, PostgresStore, SQLiteStore
+from agentflow.stores import MemoryStore
 from agentflow.temporal import TemporalEngine
 from agentflow.testing import ReplayClient
 from tests.compatibility import scenarios
-from tests.compatibility.conftest import FORMAT_1, released
-
-RESULTS = released("results")
-
-
-@pytest.fixture(scope="session")
-def unpacked(tmp_path_factory):
-    with tarfile.open(FORMAT_1 / "stores.tar.xz") as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("format_1"), filter="data")
-    return folder
-
-
-@pytest.fixture(params=RESULTS)
-def stored(request, unpacked, tmp_path):
-    """A copy of what the release left in each kind of store."""
-    if request.param == "SQLiteStore":
-        return SQLiteStore(shutil.copy(unpacked / "runs.db", tmp_path))
-    if request.param == "FileStore":
-        return FileStore(shutil.copytree(unpacked / "files", tmp_path / "files"))
-    url, dump = request.getfixturevalue("postgres").new_url(), (unpacked / "runs.sql").read_text()
-    # Without psql's commands and the dump's own schema, so that it goes into the empty one.
-    statements = re.sub(r"(?m)^(\\|CREATE SCHEMA|SELECT pg_catalog).*", "", dump)
-    with psycopg.connect(url) as connection:
-        connection.execute(statements.replace(" s0.agentflow_", " agentflow_"))
-    return PostgresStore(url)
-
-
-def expected(store):
-    return RESULTS[type(store).__name__]
+from tests.compatibility.conftest import FORMAT_1, expected, released
 
 
 def holds(now, then):
