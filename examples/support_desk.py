@@ -14,7 +14,6 @@ from contextlib import closing
 
 from agentflow import (
     ChatClient,
-    RunStatus,
     ToolContext,
     Workflow,
     WorkflowBuilder,
@@ -63,11 +62,8 @@ async def main(arguments: list[str], client: ChatClient) -> None:
             responses = {request_id: answer == "yes"}
             run = await workflow.resume(ticket, store=store, responses=responses)
         case ["waiting"]:
-            for summary in await store.list_runs():
-                if summary.status is RunStatus.PENDING_REQUESTS:
-                    run = await workflow.get_run(summary.id, store=store)
-                    for request in run.pending_requests:
-                        print(run.id, request.id, request.data)
+            for request in await store.list_requests():
+                print(request.run_id, request.id, request.preview)
             return
         case _:
             sys.exit(__doc__)
