@@ -22,6 +22,9 @@ class _Loading:
         self.thread = threading.Thread(target=self._load, args=(name,), daemon=True)
         self.thread.start()
 
+    def count(self, text: str) -> int:
+        return len(self.encoding.encode_ordinary(text))
+
     def _load(self, name: str) -> None:
         import tiktoken
 
@@ -46,8 +49,8 @@ async def tokenizer_for(model: str) -> Callable[[str], int] | None:
     loading = _loadings[name]
     while loading.thread.is_alive() and monotonic() < loading.deadline:  # noqa: ASYNC110
         await anyio.sleep(0.02)
-    if (encoding := loading.encoding) is not None:
-        return lambda text: len(encoding.encode_ordinary(text))
+    if loading.encoding is not None:
+        return loading.count  # equal each time, so that messages keep their counts
     if not loading.has_warned:
         loading.has_warned = True
         logging.getLogger("agentflow").warning(

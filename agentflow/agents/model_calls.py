@@ -208,6 +208,8 @@ def _cut_if_rubbish(part: Content, tools: Sequence[Tool]) -> Content:
 
 def _with_sound_calls(contents: Sequence[Content], earlier: Sequence[ChatMessage]) -> list[Content]:
     """Some servers give calls no id, or the same one each time."""
+    if not any(isinstance(part, ToolCall) for part in contents):
+        return list(contents)
     taken = {"", *(call.id for message in earlier for call in message.tool_calls)}
     unique: list[Content] = []
     for part in contents:

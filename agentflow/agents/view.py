@@ -17,7 +17,7 @@ from agentflow.messages.contents import (
     ToolResult,
     cancelled,
 )
-from agentflow.messages.message import PROMPT, ChatMessage, media_in
+from agentflow.messages.message import PROMPT, ChatMessage, is_words_only, media_in
 from agentflow.messages.refusals import without_refused
 
 MEDIA = f"-media{PROMPT}"  # ends the id of the message that carries a tool's media
@@ -28,16 +28,18 @@ def view_for(
     name: str, transcript: Sequence[ChatMessage], reassign: bool, also: tuple[str, ...] = ()
 ) -> list[ChatMessage]:
     """What the agent `name`, `also` known so, sees. With `reassign`, others speak as users."""
-    view, calls, own = _View(), {}, (None, name, *also)
+    view, calls, own = _View(), dict[str, ToolCall](), (None, name, *also)
     for message in without_refused(transcript):
-        for call in message.tool_calls:
-            calls[call.id] = call
+        if not (is_words := is_words_only(message)):
+            calls |= {call.id: call for call in message.tool_calls}
         if message.role == "tool":
             for result in message.tool_results:
                 view.add_result(message, result, calls.get(result.call_id))
         elif message.role == "assistant" and message.author_name not in own:
             if retold := _retold(message) if reassign else _retell(message, reassign):
                 view.add(retold)
+        elif is_words:
+            view.add_words(message)
         elif message.role != "assistant" or message.text.strip() or message.tool_calls:
             view.add(message)
     return view.ready_for_a_reply()
@@ -58,6 +60,18 @@ class _View:
         elif self._results:
             self._close_calls()
         self._messages.append(message)
+
+    def add_words(self, message: ChatMessage) -> None:
+        """`add`, more quickly for most of a long conversation."""
+        messages = self._messages
+        if (
+            self._results
+            or not messages
+            or (message.role == "assistant" and messages[-1].role != "user")
+        ):
+            self.add(message)
+        else:
+            messages.append(message)
 
     def add_result(self, message: ChatMessage, result: ToolResult, call: ToolCall | None) -> None:
         if call is None or not isinstance(self._results.get(call.id), ToolCall):

@@ -4,9 +4,10 @@ A conversation is cut between blocks: a message, or a reply with its calls' resu
 outgrows the window, a large part goes at once, so that later requests extend this one.
 """
 
+from bisect import bisect, bisect_left
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat, starmap
 
 from agentflow.agents.view import MEDIA
 from agentflow.errors import ContextOverflowError
@@ -14,7 +15,6 @@ from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatRequest
 from agentflow.models.tokens import FRAMING, Tokenizer, tokens_in
 
-Block = list[ChatMessage]
 # Given the dropped messages in batches, and the most tokens that it may return.
 Summarize = Callable[[list[list[ChatMessage]], int], Awaitable[str]]
 
@@ -29,29 +29,34 @@ async def fit(
 ) -> tuple[ChatRequest, int]:
     """The request that fits, and how many messages it leaves out."""
     room = window - (request.max_output_tokens or 0)
-    if request.count_tokens(count) <= room:
+    messages = request.messages
+    before = [0, *accumulate(map(tokens_in, messages, repeat(count)))]
+    if replace(request, messages=[]).count_tokens(count) + before[-1] <= room:
         return request, 0
-    head, blocks = _split(request.messages)
+    starts = _block_starts(messages)
+    head, blocks = list(messages[: starts[0]]), range(len(starts) - 1)
     room -= replace(request, messages=head).count_tokens(count)
-    sizes = [sum(tokens_in(message, count) for message in block) for block in blocks]
+    offsets = [before[start] for start in starts]
     for_summary = int(room * _SUMMARY_SHARE) if summarize else 0
-    cuts = _cuts(sizes, room - for_summary)
+    cuts = _cuts(offsets, room - for_summary)
     # The latest user's message is the task in hand, so it stays even if it lies before the cut.
-    latest = max((n for n, block in enumerate(blocks) if block[0].role == "user"), default=None)
-    remaining = [*accumulate(reversed(sizes))][::-1]
+    latest = next((n for n in reversed(blocks) if messages[starts[n]].role == "user"), len(blocks))
 
     def size_from(cut: int) -> int:
-        return remaining[cut] + (sizes[latest] if latest is not None and latest < cut else 0)
+        task = offsets[latest + 1] - offsets[latest] if latest < cut else 0
+        return task + offsets[-1] - offsets[cut]
+
+    def between(first: int, end: int) -> list[ChatMessage]:
+        return list(messages[starts[first] : starts[end]])
 
     cut = cuts[-1]
     while cut < len(blocks) - 1 and size_from(cut) > room - for_summary:
         cut += 1
-    kept = [m for n, block in enumerate(blocks) if n >= cut or n == latest for m in block]
-    left_out = len(request.messages) - len(head) - len(kept)
+    kept = (between(latest, latest + 1) if latest < cut else []) + between(cut, len(blocks))
+    left_out = len(messages) - len(head) - len(kept)
     summary = []
     if summarize and left_out and (most := for_summary - FRAMING - count(_SUMMARY_HEADING)) > 0:
-        ends = sorted({*cuts, cut})
-        batches = [[m for b in blocks[start:end] for m in b] for start, end in pairwise(ends)]
+        batches = list(starmap(between, pairwise(sorted({*cuts, cut}))))
         notes = clip(await summarize(batches, most), most, count)
         summary = [ChatMessage("user", _SUMMARY_HEADING + notes)]
         room -= tokens_in(summary[0], count)
@@ -73,32 +78,26 @@ def clip(text: str, most: int, count: Tokenizer) -> str:
     return text[:length] + _CLIPPED
 
 
-def _split(messages: Sequence[ChatMessage]) -> tuple[list[ChatMessage], list[Block]]:
-    """The instructions with the first task, and the blocks that follow."""
-    task = next((n for n, message in enumerate(messages) if message.role == "user"), -1)
-    blocks: list[Block] = []
-    for message in messages[task + 1 :]:
-        if blocks and (message.role == "tool" or message.id.endswith(MEDIA)):
-            blocks[-1].append(message)
-        else:
-            blocks.append([message])
-    return list(messages[: task + 1]), blocks
+def _block_starts(messages: Sequence[ChatMessage]) -> list[int]:
+    """Of the blocks after the instructions and the first task, and then the end of the last."""
+    first = next((n + 1 for n, message in enumerate(messages) if message.role == "user"), 0)
+    later = enumerate(messages[first + 1 :], first + 1)
+    starts = [n for n, m in later if m.role != "tool" and not m.id.endswith(MEDIA)]
+    return [first, *starts, len(messages)] if first < len(messages) else [first]
 
 
-def _cuts(sizes: list[int], room: int) -> list[int]:
-    """Where the conversation was cut as it grew, starting with 0."""
-    cuts, size = [0], 0
-    for last, added in enumerate(sizes):
-        size += added
-        if size > room and cuts[-1] < last:
-            cut = cuts[-1]
-            while cut < last and size > room * _FULLNESS_AFTER_A_CUT:
-                size, cut = size - sizes[cut], cut + 1
-            cuts.append(cut)
+def _cuts(offsets: list[int], room: int) -> list[int]:
+    """Where the conversation was cut as it grew, from 0. `offsets` are tokens before each block."""
+    cuts = [0]
+    while (end := bisect(offsets, offsets[cuts[-1]] + room, cuts[-1] + 2)) < len(offsets):
+        least = offsets[end] - room * _FULLNESS_AFTER_A_CUT
+        cuts.append(bisect_left(offsets, least, cuts[-1], end - 1))
     return cuts
 
 
-def _with_results_clipped(messages: Block, room: int, count: Tokenizer) -> Block:
+def _with_results_clipped(
+    messages: list[ChatMessage], room: int, count: Tokenizer
+) -> list[ChatMessage]:
     """Small results stay whole, and large ones share the room that is left."""
     results = sorted((count(r.text) for m in messages for r in m.tool_results), reverse=True)
     room -= sum(tokens_in(message, count) for message in messages) - sum(results)

@@ -27,9 +27,11 @@ GUARDRAIL = "agentflow.guardrail"  # the origin of the mark on a refusal
 class _Caches:
     """Room for what a long conversation would otherwise work out again at every step."""
 
-    __slots__ = ("_as_heard", "_digest", "_pool_key", "_quoted")
+    __slots__ = ("_as_heard", "_digest", "_pool_key", "_quoted", "_tokens", "_words_only")
     _as_heard: "ChatMessage | None"
     _digest: str
+    _tokens: tuple[object, int]  # a tokenizer, and its count
+    _words_only: bool
     _quoted: "ChatMessage"  # the message whose words end this one's first text
 
 
@@ -90,10 +92,12 @@ class ChatMessage(_Caches):
 
     def _content_digest(self) -> str:
         """Of what the message says, whatever its ids."""
-        if not hasattr(self, "_digest"):
+        try:
+            return self._digest
+        except AttributeError:
             contents = list(map(_without_call_id, self.contents))
             object.__setattr__(self, "_digest", digest(self.role, self.author_name, contents))
-        return self._digest
+            return self._digest
 
 
 ChatInput: TypeAlias = str | ChatMessage | list[ChatMessage]
@@ -121,6 +125,16 @@ def each_once(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     for message in messages:
         first.setdefault(message.id, message)
     return list(first.values())
+
+
+def is_words_only(message: ChatMessage) -> bool:
+    """Whether it is text that isn't blank, and nothing else."""
+    try:
+        return message._words_only
+    except AttributeError:
+        is_text = all(type(part) is TextContent for part in message.contents)
+        object.__setattr__(message, "_words_only", is_text and bool(message.text.strip()))
+        return message._words_only
 
 
 def words_in(message: ChatMessage) -> str:

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, Self, TypeAlias
 
 from agentflow.errors import ContractError
@@ -60,7 +61,7 @@ class ChatRequest:
             *([t.name, t.description, t.parameters] for t in self.tools),
         ]
         schemas = sum(FRAMING + tokenizer(json.dumps(each)) for each in declared if each)
-        return FRAMING + schemas + sum(tokens_in(message, tokenizer) for message in self.messages)
+        return FRAMING + schemas + sum(map(tokens_in, self.messages, repeat(tokenizer)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,11 @@ def estimate(text: str) -> int:
 
 
 def tokens_in(message: ChatMessage, count: Tokenizer) -> int:
-    return FRAMING + sum(_tokens_in(part, count) for part in message.contents)
+    counted_by, tokens = getattr(message, "_tokens", (None, 0))
+    if counted_by != count:
+        tokens = FRAMING + sum(_tokens_in(part, count) for part in message.contents)
+        object.__setattr__(message, "_tokens", (count, tokens))
+    return tokens
 
 
 def _tokens_in(part: Content, count: Tokenizer) -> int:

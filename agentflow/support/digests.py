@@ -67,6 +67,11 @@ def _contents(value: Any, exact: bool) -> object:
     if isinstance(value, enum.Enum):
         return _canonical(value.value, exact)
     if isinstance(value, list | tuple | deque):
+        if len(kinds := set(map(type, value))) == 1 and hasattr(
+            kind := kinds.pop(), "_content_digest"
+        ):
+            name = class_name(kind)  # once for a whole conversation
+            return [(name, item._content_digest()) for item in value]
         return [_canonical(item, exact) for item in value]
     if isinstance(value, Mapping):
         return sorted(digest(*item, exact=exact) for item in value.items())
