@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from agentflow.codec.encoder import DEFAULT_FACTORIES, MAPPINGS, SEQUENCES
+from agentflow.codec.message_lists import extended
 from agentflow.codec.names import TypeNames
 from agentflow.codec.records import field_names, rebuild
 from agentflow.codec.scalars import SCALAR_BY_TAG
@@ -71,8 +72,13 @@ class _Decoder:
         pool = self._pool
         if (known := pool.messages.get(key, pool.texts.get(key))) is not None:
             return known
-        value = self.decode(pool.look_up(key))
-        if type(value) is str:
+        base_key, node = pool.look_up_after(key, pool.message_lists)
+        value = self.decode(node)
+        if type(value) is list:
+            value = extended(pool, key, base_key, value)
+            if value and key in pool.message_lists:
+                pool.note_list(value, key, self._names)
+        elif type(value) is str:
             pool.note_text(value, key)
             pool.texts[key] = value
         elif type(value) is ChatMessage:

@@ -7,6 +7,7 @@ from itertools import chain
 from math import isfinite
 from typing import Any
 
+from agentflow.codec.message_lists import UnreadMessages
 from agentflow.codec.names import TypeNames
 from agentflow.codec.records import take_apart
 from agentflow.codec.scalars import SCALARS
@@ -57,6 +58,8 @@ class Encoder:
             return self._list(value)
         if cls is dict and len(value) < _LONG_DICT and all(map(_is_plain_key, value)):
             return {key: self.encode(item) for key, item in value.items()}
+        if cls is UnreadMessages:
+            return {"$ref": value.key}
         if cls is Sealed:
             return {"$sealed": Encoder(self._pool, value.names, self._depth).encode(value.value)}
         if cls is StillSealed:

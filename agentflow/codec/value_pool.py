@@ -8,7 +8,8 @@ places that its items choose, so that most of the chunks are in the pool already
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import is_
 from typing import Any, TypeAlias
 from zlib import crc32
@@ -31,6 +32,7 @@ class ValuePool:
         # Decoded values that are immutable, so that restored lists share them.
         self.texts: dict[str, object] = {}
         self.messages: dict[str, object] = {}
+        self.message_lists: dict[str, tuple[list[Any], int]] = {}  # each is so much of that list
         self.unclaimed: dict[str, str] = {}  # decoded `Class.field`s, with what each may be now
         self._added: set[str] = set()
         self._recent_texts: dict[str, tuple[str, str]] = {}
@@ -40,10 +42,16 @@ class ValuePool:
         return key in self._added or key in self.stored
 
     def sibling(self) -> ValuePool:
-        """A pool for another writer, which needn't decode the stored messages again."""
-        sibling = ValuePool(self.stored)
-        sibling.messages, sibling._recent_texts = self.messages, self._recent_texts
+        """A pool for another writer."""
+        sibling = self.over(self.stored)
+        sibling._recent_texts = self._recent_texts
         return sibling
+
+    def over(self, stored: Mapping[str, Json]) -> ValuePool:
+        """A pool of other values, which needn't decode these messages again."""
+        pool = ValuePool(stored)
+        pool.messages, pool.message_lists = self.messages, self.message_lists
+        return pool
 
     def keep(self, node: Json) -> str:
         key = digest_of_text(json.dumps(node))
@@ -67,6 +75,8 @@ class ValuePool:
     ) -> Json:
         """A list's key chains the digests of its items, so each prefix's key is met on the way."""
         start, key = self._recent_prefix(items, rules)
+        if start == len(items):
+            return {"$ref": key}
         base = key
         added: Json = []
         for item in items[start:]:
@@ -77,8 +87,11 @@ class ValuePool:
         if len(added) > _LONGEST_CHUNK:
             added = self._chunked(added)
         self._add(key, {"$extend": base, "with": added} if base else added)
-        _remember(self._recent_lists, (id(items[-1]), rules), (tuple(items), key))
+        self.note_list(items, key, rules)
         return {"$ref": key}
+
+    def note_list(self, items: Sequence[object], key: str, rules: object) -> None:
+        _remember(self._recent_lists, (id(items[-1]), rules), (tuple(items), key))
 
     def adopt(self, node: Json, source: ValuePool) -> None:
         """Take from another pool all that `node` refers to."""
@@ -88,19 +101,26 @@ class ValuePool:
 
     def look_up(self, key: str) -> Json:
         """The stored value, with its chain of extensions joined."""
+        return self.look_up_after(key, ())[1]
+
+    def look_up_after(self, key: str, known: Container[str]) -> tuple[str, Json]:
+        """The nearest of the `known` lists that it extends, if any, and what it adds to that."""
         pieces: list[Json] = []
-        node = self.stored[key]
-        while isinstance(node, dict) and "$extend" in node:
-            if len(pieces) > len(self.stored):
-                raise ValueError("a value extends itself")
+        for _ in range(len(self.stored) + 1):
+            if key in known or type(node := self.stored[key]) is not dict or "$extend" not in node:
+                break
             pieces.append(node["with"])
-            node = self.stored[node["$extend"]]
-        pieces = [node, *reversed(pieces)]
-        if isinstance(node, str):
-            return "".join(pieces)
-        if isinstance(node, dict) and "$chunks" not in node:
-            return node
-        return [item for piece in pieces for item in self._unchunked(piece)]
+            key = node["$extend"]
+        else:
+            raise ValueError("a value extends itself")
+        if key not in known:
+            if isinstance(node, str):
+                return "", node + "".join(reversed(pieces))
+            if isinstance(node, dict) and "$chunks" not in node:
+                return "", node
+            pieces.append(node)
+            key = ""
+        return key, list(chain.from_iterable(map(self._unchunked, reversed(pieces))))
 
     def expand(self, node: Json) -> Json:
         """`node` with no references left in it, for people to read."""

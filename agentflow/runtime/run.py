@@ -12,6 +12,7 @@ from typing import Any, Self
 import anyio
 import anyio.lowlevel
 
+from agentflow.codec.message_lists import as_read
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.events import WorkflowEvent
 from agentflow.limits import Limits
@@ -57,13 +58,13 @@ class Run:
     @property
     def outputs(self) -> list[Any]:
         """The final outputs so far."""
-        return scheduler.outputs_so_far(self._engine.plan.topology, self._engine.state)
+        return list(map(as_read, self._outputs))
 
     @property
     def text(self) -> str:
         """The text of the last output with any: a string, document, response or last message."""
-        textual = (out for out in reversed(self.outputs) if is_a_reply(out) or text_of(out))
-        return text_of(next(textual, ""))
+        latest = map(as_read, reversed(self._outputs))
+        return text_of(next((out for out in latest if is_a_reply(out) or text_of(out)), ""))
 
     @property
     def usage(self) -> Usage:
@@ -157,6 +158,10 @@ class Run:
             finally:
                 scope.reader = None
             stream._raise_failure()
+
+    @property
+    def _outputs(self) -> list[Any]:
+        return scheduler.outputs_so_far(self._engine.plan.topology, self._engine.state)
 
     def _refuse_if_busy(self) -> None:
         if self._engine.is_driving:

@@ -1,9 +1,10 @@
 """A stored run read back: its slots at any checkpoint, and what a fork or a prune keeps of it."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
@@ -48,6 +49,14 @@ class History:
                     self.request_times[name] = entry.summary.time
         if entry.events:
             self.events[number] = entry.events
+
+    def copy(self) -> Self:
+        """One that can take in entries without this one changing."""
+        twin = copy.copy(self)
+        twin.values, twin.latest = self.values.copy(), self.latest.copy()
+        twin.events, twin.request_times = self.events.copy(), self.request_times.copy()
+        twin.pool, twin._changes = self.pool.over(twin.values), self._changes.copy()
+        return twin
 
     @property
     def origin(self) -> Origin:

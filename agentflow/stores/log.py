@@ -10,6 +10,7 @@ from agentflow import errors
 from agentflow.status import Checkpoint, check_run_id
 from agentflow.stores.entries import is_same_entry
 from agentflow.stores.history import Edit, History
+from agentflow.stores.history_cache import Reading, cache_of
 from agentflow.support.ids import new_id
 
 T = TypeVar("T")
@@ -68,9 +69,18 @@ class RunLog(Log):
         super().__init__(store, check_run_id(id))
 
     async def read_history(self) -> History:
-        if not (texts := await self.read()):
+        cache = cache_of(self.store)
+        reading = (known := cache.get(self.id)) and known.continued(await self.read(known.last[0]))
+        if reading is None and (texts := await self.read()):
+            reading = Reading.of(self.id, texts)
+        cache.keep(self.id, reading)
+        if reading is None:
             raise self.not_found()
-        return History(self.id, texts)
+        return reading.history.copy()
+
+    async def drop(self, before: int | None = None) -> None:
+        cache_of(self.store).keep(self.id, None)
+        await super().drop(before)
 
     @asynccontextmanager
     async def owning(self) -> AsyncIterator[None]:

@@ -1,6 +1,7 @@
 """Making a run's event log agree with its state: after a kill, or work that was not logged."""
 
 from agentflow import events
+from agentflow.codec.message_lists import as_read
 from agentflow.events import WorkflowEvent
 from agentflow.runtime.state import RunState
 from agentflow.stores.event_log import Batch, Json
@@ -17,14 +18,17 @@ def missing_events(batches: list[Batch], history: History, state: RunState) -> l
         if id not in announced
     ]
     if not logged:
-        return [*(events.WorkflowOutputEvent("", output) for output in state.outputs), *requests]
+        return [
+            *(events.WorkflowOutputEvent("", output) for output in map(as_read, state.outputs)),
+            *requests,
+        ]
     step, since = _open_step(logged)
     *_, before, last = [None, None, *history.checkpoints]
     if last is None or last.step != step:
         return [*_discards(since, history), *requests]
     is_told = any(event["type"] == "WorkflowOutputEvent" for event in since)
     old_count = len(history.outputs(history.slots(before))) if before else 0
-    outputs = [] if is_told else state.outputs[old_count:]
+    outputs = [] if is_told else list(map(as_read, state.outputs[old_count:]))
     return [
         *(events.WorkflowOutputEvent("", output) for output in outputs),
         *requests,

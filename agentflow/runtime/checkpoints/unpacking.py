@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from agentflow.codec.annotations import read_annotation
 from agentflow.codec.decoder import decode
+from agentflow.codec.message_lists import UnreadMessages
 from agentflow.codec.sealed import Sealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import RunStateError
@@ -77,7 +78,7 @@ class Unpacker:
         for name, node in slots.items():
             self._read_member(state, name, node)
         state.warned = dict.fromkeys(self._value(slots.get("warned", []), "the warnings"))
-        state.outputs = list(self._value(slots.get("outputs", []), "an output"))
+        state.outputs = self._outputs(slots.get("outputs", []))
         for node_id, former in self._former_ids.items():
             is_port = isinstance(self._plan.nodes[node_id].executor, RequestPort)
             if (node_id in state.mail or node_id in state.parked) and not is_port:
@@ -123,6 +124,18 @@ class Unpacker:
 
     def _value(self, node: Json, what: str) -> Any:
         return node if self._pool is None else decode(node, self._pool, self._plan.names(), what)
+
+    def _outputs(self, node: Json) -> list[Any]:
+        known = self._pool.message_lists if self._pool else {}
+        outputs = [
+            UnreadMessages(key, *known[key])
+            if known and type(item) is dict and (key := item.get("$ref", "")) in known
+            else self._value(item, "an output")
+            for item in self._items(node)
+        ]
+        if self._pool and isinstance(node, dict) and not self._plan.renames:
+            self._pool.note_list(outputs, node["$ref"], self._plan.names())
+        return outputs
 
     def _keyed(self, node: Json) -> Any:
         value = self._value(node, "keyed state")
