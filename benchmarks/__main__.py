@@ -85,7 +85,7 @@ def cell(name: str, result: dict[str, float]) -> str:
     workload, seconds = WORKLOADS[name], result["seconds"]
     if workload.unit:
         return f"{seconds / workload.size * 1e6:.3g} µs a {workload.unit}"
-    size = {"many_runs": "memory", "durable": "stored", "durable_dicts": "stored"}.get(name)
+    size = "memory" if name in ("many_runs", "mapped") else "stored" * name.startswith("durable")
     return f"{seconds * 1e3:,.0f} ms" + (f", {result[size]:.1f} MB" if size else "")
 
 

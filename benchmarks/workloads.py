@@ -25,6 +25,7 @@ WORKLOADS = {
     "many_runs": Workload("1,000 runs at once, three nodes that sleep 50 ms", 1000),
     "durable": Workload("1,000 steps that each add 1 KB, on SQLite", 1000),
     "durable_dicts": Workload("The same, with each message a dict", 1000),
+    "mapped": Workload("A map of 10,000 items, on SQLite", 10_000),
     "group_chat": Workload("A group chat of 200 turns", 200),
     "handoff": Workload("A handoff with 50 transfers", 50),
     "start": Workload("Import, build and run in a new process", 1),

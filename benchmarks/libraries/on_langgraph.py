@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any, TypedDict
 
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from benchmarks.workloads import CHUNK, NAP, Job, kilobyte, kilobyte_dict
 
@@ -131,3 +131,32 @@ def durable(steps: int, message: Callable[[], Any] = kilobyte) -> Job:
 
 def durable_dicts(steps: int) -> Job:
     return durable(steps, kilobyte_dict)
+
+
+def mapped(items: int) -> Job:
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+    class Batch(TypedDict):
+        doubled: Annotated[list[int], operator.add]
+        total: int
+
+    async def double(number: int) -> dict[str, Any]:
+        return {"doubled": [2 * number]}
+
+    async def total(state: Batch) -> dict[str, Any]:
+        return {"total": sum(state["doubled"])}
+
+    graph = StateGraph(Batch).add_node(double).add_node(total).add_edge("double", "total")
+    graph.add_conditional_edges(START, lambda _: [Send("double", n) for n in range(items)])
+    config = {"configurable": {"thread_id": "r"}}
+
+    async def job() -> None:
+        async with AsyncSqliteSaver.from_conn_string("runs.db") as saver:
+            await saver.conn.execute("PRAGMA synchronous = FULL")
+            async for update in graph.compile(saver).astream(
+                {"total": 0}, config, durability="sync"
+            ):
+                last = update
+        assert last["total"]["total"] == items * (items - 1)
+
+    return job
