@@ -32,10 +32,12 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
 from agentflow.support.channel import Channel
+from agentflow.support.copies import copy_state
 from agentflow.support.renames import NO_RENAMES
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.terminal import one_line
+from agentflow.support.working_copy import WorkingCopy
 from agentflow.support.writes import ScopeName, Writes
 
 T = TypeVar("T")
@@ -81,6 +83,7 @@ class RunScope:
         self.map_host: Any = None  # a `MapHost`, unless the run is nested
         self.tracer = OFF
         self.failure_places: dict[str, list[tuple[BaseException, str]]] = {}  # by node
+        self.working_copies: dict[tuple[str, str], WorkingCopy] = {}  # idle, by node and field
         self._thread = 0
 
     def begin(self) -> None:
@@ -157,11 +160,27 @@ class NodeScope:
     middleware: tuple[Any, ...]  # of every workflow that it is in, the outermost first
     fields: dict[str, Any] = field(default_factory=dict)
     writes: Writes = field(default_factory=dict)
+    working_copies: dict[str, WorkingCopy] = field(default_factory=dict)  # in use, by field
     journal: Journal | None = None
     rebound_attribute: str = ""  # one of the executor's ordinary attributes, if it set any
 
     def warn(self, message: str) -> None:
         self.run.warn(message, self.path)
+
+    def fields_to_commit(self) -> dict[str, Any]:
+        """Once the activation has succeeded. None of them shares anything with a working copy."""
+        if not self.working_copies:
+            return self.fields
+        try:
+            kept = {n: w for n, w in self.working_copies.items() if w.commit(self.fields.get(n))}
+            fields = {
+                name: kept[name].committed if name in kept else copy_state(value) if kept else value
+                for name, value in self.fields.items()
+            }
+        except TypeError:  # which the field's next reader is told of
+            return self.fields
+        self.run.working_copies |= {(self.id, name): each for name, each in kept.items()}
+        return fields
 
     def note_place(self, error: Exception, place: str) -> None:
         """For the `ExecutorError`. The error itself is the user's, and may be shared or frozen."""

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from agentflow.errors import ContractError, WorkflowBuildError
-from agentflow.execution.scopes import current_call
+from agentflow.execution.scopes import NodeScope, current_call
 from agentflow.support.arguments import checked
 from agentflow.support.copies import copy_state
+from agentflow.support.working_copy import WorkingCopy
 from agentflow.support.writes import ABSENT
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class StateField:
         if call is None or call.node.executor is not executor:
             return self._get_outside(executor, in_other_node=call is not None)
         if self.stored_as not in call.fields:
-            call.fields[self.stored_as] = self.value_in(executor, call.node.committed_fields)
+            call.fields[self.stored_as] = self._copy_for(call.node)
         return call.fields[self.stored_as]
 
     def __set__(self, executor: Any, value: object) -> None:
@@ -54,6 +55,17 @@ class StateField:
         if in_other_node:
             raise self._out_of_reach(executor)
         return self.value_in(executor, {})
+
+    def _copy_for(self, node: NodeScope) -> Any:
+        name, committed = self.stored_as, node.committed_fields.get(self.stored_as)
+        working = node.run.working_copies.pop((node.id, name), None)
+        if working is None or working.committed is not committed:
+            value = self.value_in(node.executor, node.committed_fields)
+            if not WorkingCopy.is_worth_it(committed):
+                return value
+            working = WorkingCopy(committed, value)
+        node.working_copies[name] = working
+        return working.items
 
     def value_in(self, executor: Any, committed: Any) -> Any:
         """A copy of the one among `committed`, or else of its first."""

@@ -76,7 +76,7 @@ class Activation:
                 raise cause from cause.__cause__
             self._park()
         else:
-            self._effects.fields = self._scope.fields
+            self._effects.fields = self._scope.fields_to_commit()
         if (journal := self._scope.journal) is not None:
             self._effects.asked = tuple(sorted(journal.asked))
             self._effects.left_open = tuple(journal.left_open)

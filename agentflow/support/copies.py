@@ -8,7 +8,7 @@ import copy
 import dataclasses
 import enum
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,6 +20,10 @@ def immutable(cls: type[T]) -> type[T]:
     """Mark a class whose instances are safe to share."""
     _IMMUTABLE.add(cls)
     return cls
+
+
+def are_immutable(values: Iterable[object]) -> bool:
+    return _IMMUTABLE.issuperset(map(type, values))
 
 
 def copy_message(value: T) -> T:
@@ -62,7 +66,7 @@ class _Copier:
     def _copy_container(self, value: Any) -> Any:
         twin = self._copies[id(value)] = copy.copy(value)
         is_dict = isinstance(value, dict)
-        if not _IMMUTABLE.issuperset(map(type, value.values() if is_dict else value)):
+        if not are_immutable(value.values() if is_dict else value):
             for key, item in value.items() if is_dict else enumerate(value):
                 twin[key] = self.copy(item)
         return twin
