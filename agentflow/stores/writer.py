@@ -26,6 +26,7 @@ class Writer:
         self._workflow = workflow
         self._is_new = is_new
         self._failure: StoreError | None = None
+        self._entries_taken = 0
         self.start_from(None, ValuePool())
 
     @asynccontextmanager
@@ -88,10 +89,13 @@ class Writer:
 
     async def flush(self, status: RunStatus, steps: int) -> None:
         """Write all that is staged. Callers that arrive during a write share the next one."""
-        earlier_failure = self._failure
+        earlier_failure, entries_taken = self._failure, self._entries_taken
         async with self._turn:
             if self._failure is not None and self._failure is not earlier_failure:
                 raise StoreError(*self._failure.args) from self._failure.__cause__
+            is_written = self._entries_taken > entries_taken and self._unconfirmed is None
+            if is_written and status is self._status:
+                return
             try:
                 await self._confirm()
                 self._close_change(None)
@@ -112,6 +116,7 @@ class Writer:
         is_head = self._next_number == 0
         entry = Entry(summary, self._checkpoints_made, self._changes, self.pool.unsaved, is_head)
         self._status, self._changes, self.pool.unsaved = status, [], {}
+        self._entries_taken += 1
         return entry
 
     async def _news(self) -> History | None:

@@ -1,7 +1,7 @@
 import pytest
 
-from agentflow import StoreError
-from agentflow.stores import MemoryStore
+from agentflow import StoreError, WorkflowBuilder, executor
+from agentflow.stores import MemoryStore, SQLiteStore
 from agentflow.stores.event_log import EventLog, read_batches
 from agentflow.stores.log import Log
 
@@ -38,3 +38,21 @@ async def test_events_whose_write_was_not_acknowledged_are_logged_once(is_reopen
     batches = await read_batches(store, "run")
     logged = [(id, e["type"]) for b in batches for id, e in enumerate(b.events, b.first_id)]
     assert logged == [(1, "first"), (2, "second")]
+
+
+async def test_items_that_end_together_share_a_write(tmp_path):
+    @executor
+    async def split(count: int) -> list[int]:
+        return list(range(count))
+
+    @executor
+    async def double(number: int) -> int:
+        return 2 * number
+
+    @executor
+    async def total(numbers: list[int]) -> int:
+        return sum(numbers)
+
+    workflow = WorkflowBuilder(split).add_map(split, double, total, concurrency=20).build()
+    run = await workflow.run(400, store=(store := SQLiteStore(tmp_path / "runs.db")))
+    assert len(await store.read_entries(run.id)) < 100
