@@ -40,6 +40,11 @@ CREATE TABLE {p}requests (
 CREATE INDEX {p}requests_time ON {p}requests (time, run_id, id);
 """
 _BATCH_TIME = 0.25  # seconds
+_ENTRIES = "SELECT number, entry FROM {p}entries WHERE run_id = ?"
+# Only the last, and those that set a slot which a listing depends on.
+_LATER_ENTRIES = f"""{_ENTRIES} AND number > ? AND (entry LIKE ? OR entry LIKE ? OR number = (
+    SELECT max(number) FROM {{p}}entries WHERE run_id = ?
+)) ORDER BY number"""
 _HAS_TAG = "EXISTS (SELECT 1 FROM {p}tags WHERE (tag, created, run_id) = (?, t.created, t.run_id))"
 
 
@@ -121,20 +126,24 @@ class Index:
         else:
             if old:
                 _remove(sql, old)
-            if texts := _entries(sql, run_id, 0):
-                _write(sql, Listing.of_entries(run_id, texts), None)
+            if listing := _listing_of(sql, run_id):
+                _write(sql, listing, None)
         sql("DELETE FROM {p}stale WHERE run_id = ?", run_id)
 
 
-def _entries(sql: Sql, run_id: str, start: int) -> list[tuple[int, str]]:
-    select = "SELECT number, entry FROM {p}entries WHERE run_id = ? AND number >= ? ORDER BY number"
-    return sql(select, run_id, start)
+def _listing_of(sql: Sql, run_id: str) -> Listing | None:
+    if not (first := sql(f"{_ENTRIES} ORDER BY number LIMIT 1", run_id)):
+        return None
+    with suppress(StoreError):
+        if (listing := Listing.of_entries(run_id, first)).lineage and _catches_up(sql, listing):
+            return listing
+    return Listing.of_entries(run_id, sql(f"{_ENTRIES} ORDER BY number", run_id))
 
 
 def _catches_up(sql: Sql, listing: Listing) -> bool:
     run_id = listing.summary.id
     try:
-        later = _entries(sql, run_id, listing.number + 1)
+        later = sql(_LATER_ENTRIES, run_id, listing.number, '%"request:%', '%"lineage"%', run_id)
         return all(listing.advance(n, read_entry(run_id, n, text)) for n, text in later)
     except (StoreError, LookupError, TypeError, ValueError):
         return False

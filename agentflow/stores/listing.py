@@ -58,8 +58,8 @@ class Listing:
         return [write_summary(self.summary), self.number, self.lineage, requests]
 
     def advance(self, number: int, entry: Entry) -> bool:
-        """Take in the next entry. False if that takes the whole run, as after a rewind."""
-        if entry.is_head or number != self.number + 1 or not self.lineage:
+        """Take in a later entry. False if that takes the whole run, as after a rewind."""
+        if entry.is_head or not self.lineage:
             return False
         if entry.summary.workflow != self.summary.workflow:
             return False

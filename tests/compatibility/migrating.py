@@ -38,7 +38,7 @@ def start(place, last=None):
         return pid
     index._BATCH_TIME = 0.005
     die_at(last)
-    print(len(anyio.run(open_at(place).list_runs)), flush=True)
+    os.write(1, b"%d " % len(anyio.run(open_at(place).list_runs)))
     os._exit(0)
 
 
