@@ -6,11 +6,13 @@ from typing import Any, TypeVar, overload
 from agentflow.errors import ContractError, WorkflowBuildError
 from agentflow.execution.scopes import NodeScope, current_call
 from agentflow.support.arguments import checked
-from agentflow.support.copies import copy_state
+from agentflow.support.copies import are_immutable, copy_state
 from agentflow.support.working_copy import WorkingCopy
 from agentflow.support.writes import ABSENT
 
 T = TypeVar("T")
+
+_LONG_LIST = 16
 
 
 class StateField:
@@ -60,8 +62,10 @@ class StateField:
         name, committed = self.stored_as, node.committed_fields.get(self.stored_as)
         working = node.run.working_copies.pop((node.id, name), None)
         if working is None or working.committed is not committed:
+            if type(committed) is list and are_immutable(committed):
+                return committed.copy()
             value = self.value_in(node.executor, node.committed_fields)
-            if not WorkingCopy.is_worth_it(committed):
+            if type(committed) is not list or len(committed) < _LONG_LIST:
                 return value
             working = WorkingCopy(committed, value)
         node.working_copies[name] = working

@@ -12,13 +12,12 @@ from enum import Enum
 from itertools import chain
 from operator import is_
 from pathlib import PurePath
-from typing import Any, TypeGuard
+from typing import Any
 from uuid import UUID
 
 from agentflow.support.copies import are_immutable, copy_state
 from agentflow.support.writes import ABSENT
 
-_FEWEST_ITEMS = 16
 _UNCHANGING = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
 _OF_A_MODEL = ("__dict__", "__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__")
 
@@ -34,10 +33,6 @@ class WorkingCopy:
         self._contents: list[object] = []
         self._ids: set[int] = set()
         self._is_known = self._note(items)
-
-    @staticmethod
-    def is_worth_it(value: object) -> TypeGuard[list[Any]]:
-        return type(value) is list and len(value) >= _FEWEST_ITEMS and not are_immutable(value)
 
     def commit(self, value: Any) -> bool:
         """If `value` is the items as they were and some more, that is now `committed`."""
