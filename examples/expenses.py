@@ -45,7 +45,7 @@ async def remind(overdue: Overdue, ctx: WorkflowContext[None]) -> Claim | str:
 
 @executor
 async def pay(claim: Claim, ctx: WorkflowContext[None]) -> str:
-    await ctx.sleep(next_monday())  # only the first time counts, so the day doesn't move
+    await ctx.sleep(next_monday())  # on Monday, the day first worked out still counts
     return f"Paid {claim.amount:.2f} to {claim.who}."
 
 

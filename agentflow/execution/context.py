@@ -1,10 +1,10 @@
 """A handler's way to act on its run."""
 
-from collections.abc import Awaitable, Callable, Collection
+import sys
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Never, cast, overload
 
-import anyio
 from typing_extensions import TypeVar
 
 from agentflow.codec.decoder import unseal
@@ -18,9 +18,11 @@ from agentflow.execution.deps import Deps, given_deps
 from agentflow.execution.journal import Question
 from agentflow.execution.once import call_once
 from agentflow.execution.scopes import CallScope
+from agentflow.execution.sleep import sleep
 from agentflow.messages.requests import Lapsed
-from agentflow.support.clock import When, deadline, seconds_until
+from agentflow.support.clock import When, deadline
 from agentflow.support.copies import copy_message, copy_state
+from agentflow.support.renames import unclaimed_field
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.tasks import DONE, WhenAwaited
 from agentflow.support.writes import ABSENT, ScopeName, private_scope, shared_scope
@@ -34,8 +36,6 @@ else:
 Sends = TypeVar("Sends", contravariant=True, default=Any)
 T = TypeVar("T")
 Default = TypeVar("Default")
-
-_SLEEP = ("agentflow", "sleep")
 
 
 class WorkflowContext(Generic[Sends, Yields, Deps]):
@@ -168,14 +168,18 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
             raise TimeoutError("Nobody answered in time. Catch this, or give ask a default.")
         return default
 
-    async def sleep(self, until: When) -> None:
-        """Wait so many seconds, or until a moment. Like `ask`, it stops the handler meanwhile."""
-        call, wakes_at = self._open_call(), deadline(until, "until", ContractError)
-        if call.node.run.is_outside_a_run:
-            await anyio.sleep(max(seconds_until(wakes_at), 0))
-            return
-        # The time is no part of its key, since each replay may work out another.
-        await self._answer_to(call.question(None, None)._replace(expires=wakes_at, is_sleep=True))
+    def sleep(self, until: When) -> Coroutine[Any, Any, None]:
+        """Await this to wait some seconds, or until a moment. As with `ask`, the handler stops."""
+        call, caller = self._open_call(), sys._getframe(1)
+        work = partial(sleep, call, until, caller.f_lineno - caller.f_code.co_firstlineno)
+        call.unawaited_sleeps += 1
+
+        async def begin() -> None:
+            call.unawaited_sleeps -= 1
+            run = call.node.run
+            return await work() if run.on_event_loop else run.call_on_event_loop(work)
+
+        return begin()
 
     @overload
     async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T: ...
@@ -208,7 +212,10 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
         if value is ABSENT:
             return default
         if isinstance(value, StillSealed):
-            value = unseal(value, self._call.node.run.names().including(type), f"the key {key!r}")
+            node, unclaimed, known = self._call.node, value.pool.unclaimed, [*value.pool.unclaimed]
+            value = unseal(value, node.run.names().including(type), f"the key {key!r}")
+            for old in unclaimed.keys() - known:
+                node.warn(unclaimed_field(old, unclaimed[old]))
         expected = Shape.of(type)
         if not expected.accepts(value):
             raise ContractError(f"State key {key!r} holds {type_name(value)}, not {expected}.")
@@ -249,7 +256,7 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
     async def _answer_to(self, question: Question) -> Any:
         if not (run := self._call.node.run).on_event_loop:
             return run.call_on_event_loop(partial(self._answer_to, question))
-        return await self._call.path.ask(question, _SLEEP if question.is_sleep else None)
+        return await self._call.path.ask(question)
 
     def _check_restorable(self, key: str, value: object, annotation: Any) -> None:
         try:

@@ -4,8 +4,13 @@
 IF_ABANDONED = "if-abandoned"
 # The id under which a renamed node began its activation, from which its keys still derive.
 FORMER_ID = "former-id"
-ASK, ONCE = "ask", "once"
+ASK, ONCE, SLEEP = "ask", "once", "sleep"
 
 
 def is_answer(key: str) -> bool:
     return key.rpartition("/")[2].startswith(f"{ASK}-")
+
+
+def is_sleep(key: str) -> bool:
+    """Of a question's key."""
+    return key.rpartition("/")[0].rpartition("/")[2].startswith(f"{SLEEP}-")

@@ -200,6 +200,7 @@ class CallScope:
     rebound_attributes: tuple[str, ...] = ()
     result: object = None
     halt: bool = False
+    unawaited_sleeps: int = 0
     emit_updates: bool = True
     emit_responses: bool = True
     is_open: bool = True

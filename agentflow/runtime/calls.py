@@ -48,6 +48,11 @@ async def _attempt(
             result = await _within(node.policy.timeout, partial(function, *passed))
         if call.root is not None:
             call.root.succeed()
+        if call.unawaited_sleeps:
+            raise ContractError(
+                f"{node.id!r} called ctx.sleep and went on without waiting. Await it, or in a "
+                "plain def, wrap it in asyncio.run(...)."
+            )
         if result is not None:
             if not handler.returns.accepts(result):
                 raise ContractError(

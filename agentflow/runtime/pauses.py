@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from agentflow.execution.record_keys import ASK, is_answer
+from agentflow.execution.record_keys import ASK, is_answer, is_sleep
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.state import (
     Effects,
@@ -111,13 +111,12 @@ def _withdraw_what_was_not_asked(
     state: RunState, node_id: str, effects: Effects, report: Report
 ) -> None:
     asked, records = set(effects.asked), state.journals.get(node_id, {})
-    stale = [id for id, r in state.requests.items() if r.node_id == node_id and r.key not in asked]
-    for id in stale:
-        state.close_request(id)
+    left = [id for id, r in state.requests.items() if r.node_id == node_id and r.key not in asked]
+    stale = [id for id in left if not state.close_request(id).is_sleep]
     for key in [key for key in records if ASK in key and key not in asked and is_answer(key)]:
         del records[key]
         step = state.parked[node_id].step if node_id in state.parked else state.step
-        stale.append(request_id(state.lineage, node_id, step, key))
+        stale += [] if is_sleep(key) else [request_id(state.lineage, node_id, step, key)]
         report.dropped_records.append((node_id, key))
     report.warnings += [
         (

@@ -13,15 +13,18 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def deadline(when: When, name: str, error: type[AgentflowError]) -> datetime:
-    """`name` is that of the argument, should it be refused with `error`."""
+def deadline(
+    when: When, name: str, error: type[AgentflowError], start: datetime | None = None
+) -> datetime:
+    """From `start`, or from now. `name` is the argument's, should it be refused with `error`."""
+    start = start or now()
     try:
         if isinstance(when, datetime) and when.utcoffset() is not None:
             return when.astimezone(UTC)
         if isinstance(when, timedelta):
-            return now() + when
+            return start + when
         if isinstance(when, int | float | Real) and not isinstance(when, bool):
-            return now() + timedelta(seconds=float(when))
+            return start + timedelta(seconds=float(when))
     except (OverflowError, ValueError):
         pass
     raise error(

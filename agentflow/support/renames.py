@@ -57,10 +57,16 @@ class Renames:
 
     @cached_property
     def spellings(self) -> list[dict[str, str]]:
-        """The ways in which an earlier build may have spelled today's names."""
-        singles = [{new: old} for old in self.mapping if (new := self.new_name(old))]
-        together = {new: old for old, new in self.mapping.items() if new}
-        return [together, *singles] if len(singles) > 1 else singles
+        """The ways in which an earlier build may have spelled names, and `Class:field`s."""
+        pairs = [(new, old) for old in self.mapping if (new := self.new_name(old))]
+        fields = {}
+        for old, new in self.mapping.items():
+            owner, _, field = old.rpartition(".")
+            if owner and new:  # perhaps of a class, whose name may have changed too
+                fields[f"{self.new_name(owner)}:{self.new_field((owner,), field)}"] = field
+        direct = {new: old for old, new in self.mapping.items() if new}
+        singles = [{new: old} for new, old in (*pairs, *fields.items())]
+        return [direct | fields, *singles] if len(singles) > 1 else singles
 
     def _chain(self, old: str) -> list[str | None]:
         chain: list[str | None] = [old]
@@ -74,5 +80,15 @@ class Renames:
 NO_RENAMES = Renames()
 
 
-def line_to_add(old: str, new: str = "NEW_NAME") -> str:
+def line_to_add(old: str, new: str = "") -> str:
+    new = new or "".join(old.rpartition("/")[:2]) + "NEW_NAME"
     return f'.with_renames({{"{old}": "{new}"}})'
+
+
+def unclaimed_field(old: str, new: str) -> str:
+    """The warning for a stored `Class.field`."""
+    return (
+        f"The run has a stored value for {old!r}, which this build doesn't take. It is kept only "
+        f"until your code replaces that object. If it was renamed, add {line_to_add(old, new)} to "
+        "the builder now. To drop it, map it to None."
+    )
