@@ -141,7 +141,12 @@ class HandoffBuilder(OrchestrationBuilder):
         )
         names = transfer_names(routes)
         nodes = [self._node(agent, routes, names, router) for agent in agents.values()]
-        return router._wire(self._name, nodes, self._renames)
+        builder = router._wire(self._name, nodes, self._renames)
+        for old, tool_name in transfer_names(self._renames.keys() - routes.keys()).items():
+            if (new := router._now_called(old)) in names and tool_name not in names.values():
+                router._targets[tool_name] = new  # for a turn that is replayed
+                builder.with_renames({tool_name: names[new]})
+        return builder
 
     def _agents(self) -> dict[str, AIAgent | HumanParticipant]:
         mentioned = [

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from contextvars import ContextVar
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any
 
 from agentflow.support.stored_names import class_name
@@ -37,7 +38,9 @@ def digest_as_spelled(spelling: Mapping[str, str], *parts: object, exact: bool) 
                         r'(?<=["/])\w+(?=")', lambda w: spelling.get(w[0], w[0]), json.dumps(part)
                     )
                 )
-        return spelling.get(part, part) if isinstance(part, str) else part
+        if isinstance(part, str):  # a name, or a path of them
+            return spelling.get(part) or "/".join(spelling.get(n, n) for n in part.split("/"))
+        return part
 
     previous = _spelling.set(spelling)
     try:
@@ -80,7 +83,10 @@ def _contents(value: Any, exact: bool) -> object:
     if isinstance(value, bytes | bytearray):
         return value.hex()
     if dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_fields__"):
-        return [[name, _canonical(item, exact)] for name, item in sorted(_fields(value, exact))]
+        fields, spelling = list(_fields(value, exact)), _spelling.get({})
+        if spelling:
+            fields = [(spelling.get(f"{class_name(cls)}:{n}", n), item) for n, item in fields]
+        return [[name, _canonical(item, exact)] for name, item in sorted(fields, key=itemgetter(0))]
     has_own_text = any("__str__" in vars(base) for base in cls.__mro__[:-1])
     if has_own_text or isinstance(value, int | float | complex):
         return str(value)  # dates, decimals, paths and their like

@@ -25,7 +25,9 @@ Json = dict[str, Any]
 # Later turns and replays know a refusal by these words.
 REFUSED = "Error: the user refused this call, so it was not made."
 INTERRUPTED = f"{REFUSED} They have sent a new message."
+LAPSED = "Error: nobody approved this call in time, so it was not made."
 _SHOWN = "shown"
+_UNANSWERED = Refuse(LAPSED)
 
 
 class Approved(NamedTuple):
@@ -49,7 +51,7 @@ class Approval:
     @property
     def was_asked(self) -> bool:
         """If so the answer binds, even if this build would not ask."""
-        return self.path.noted(_SHOWN) is not None or self.path.has_answer(self._as_called)
+        return was_shown(self.path) or self.path.has_answer(self._as_called)
 
     async def is_needed(self, values: Json) -> bool:
         if not callable(needs := self.tool.requires_approval):
@@ -65,7 +67,7 @@ class Approval:
 
     async def ask(self, values: Json) -> Approved | Refuse:
         call, parameters = self.call, self.tool._parameters
-        if self.path.noted(_SHOWN) is None:
+        if not was_shown(self.path):
             self.path.note(_SHOWN, [self._to_show(values), digest(values)])
         shown, shown_digest = self.path.noted(_SHOWN)
         request = ToolApprovalRequest(call.name, shown, call.id, self.scope.agent_name)
@@ -74,7 +76,7 @@ class Approval:
             question = question._replace(expires=deadline(timeout, "timeout", ContractError))
         answer = await self.path.ask(question, self._as_called, self._problem_with)
         if type(answer) is Lapsed:
-            return Refuse("Nobody answered in time.")
+            return _UNANSWERED
         if not answer:
             return answer if isinstance(answer, Refuse) else Refuse()
         if isinstance(answer, Approve) and answer.arguments is not None:
@@ -107,6 +109,11 @@ class Approval:
         return _problem(self.tool, answer) if isinstance(answer, Approve) else ""
 
 
+def was_shown(path: JournalPath) -> bool:
+    """Whether the call at `path` was put to a person."""
+    return path.noted(_SHOWN) is not None
+
+
 def _filled_in(written: Any, given: Any) -> Any:
     """With what a class leaves out of its own JSON, since that runs too."""
     if isinstance(written, dict) and isinstance(given, dict):
@@ -119,6 +126,8 @@ def _filled_in(written: Any, given: Any) -> Any:
 
 def refusal_text(refusal: Refuse, scope: TurnScope) -> str:
     """A turn that ends hears a new message next. One that owes a value is told its words here."""
+    if refusal is _UNANSWERED:
+        return LAPSED
     reason = refusal.reason
     if isinstance(refusal, Interruption):
         if not scope.owes_a_value or scope.is_guarded:  # a guardrail has yet to see the words

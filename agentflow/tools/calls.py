@@ -21,11 +21,20 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Refuse
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
+from agentflow.support.renames import line_to_add
 from agentflow.support.secrets import without_secrets
 from agentflow.support.shapes import NOTHING
 from agentflow.support.tasks import map_concurrently, ungroup
 from agentflow.support.writes import ABSENT
-from agentflow.tools.approval import INTERRUPTED, REFUSED, Approval, Json, refusal_text
+from agentflow.tools.approval import (
+    INTERRUPTED,
+    LAPSED,
+    REFUSED,
+    Approval,
+    Json,
+    refusal_text,
+    was_shown,
+)
 from agentflow.tools.context import ToolContext
 from agentflow.tools.parameters import InvalidCallError
 from agentflow.tools.tool import Tool
@@ -40,8 +49,11 @@ class ToolCalls:
     def __init__(
         self, scope: TurnScope, tools: Mapping[str, Tool], turn: Sequence[ChatMessage], key: str
     ) -> None:
-        self._scope, self._tools, self._turn = scope, tools, turn
-        self._calls = tuple(turn[-1].tool_calls)
+        self._scope, self._turn, self._calls = scope, turn, tuple(turn[-1].tool_calls)
+        self._tools, renames = dict(tools), scope.attempt.root.journal.renames
+        for call in self._calls:  # a replayed one has the name that its tool had then
+            if call.name not in tools and (name := renames.new_name(call.name) or "") in tools:
+                self._tools[call.name] = tools[name]
         self.results = list(map(cancelled, self._calls))
         self._paths = [
             scope.attempt.child("tool", key, index, call.name, call.arguments)
@@ -91,6 +103,11 @@ class ToolCalls:
                 call, values = replace(call, arguments=answer.arguments), answer.values
                 remark, is_approved = answer.remark, True
         except InvalidCallError as mistake:
+            if call.name not in self._tools and was_shown(path):
+                warn(
+                    f"A call of {call.name!r} waited for approval, and is not made, as this build "
+                    f"has no such tool. If it was renamed, it needed {line_to_add(call.name)}."
+                )
             return _failure(call, str(mistake))
 
         async def innermost(passed: ToolCall) -> ToolResult:
@@ -140,7 +157,8 @@ class ToolCalls:
     def _earlier_refusal(self, call: ToolCall) -> str:
         """Of the same call in this turn, which nobody need be asked about twice."""
         results = (result for message in self._turn for result in message.tool_results)
-        refusals = {r.call_id: r.text for r in results if r.is_error and r.text.startswith(REFUSED)}
+        failed = (result for result in results if result.is_error)
+        refusals = {r.call_id: r.text for r in failed if r.text.startswith((REFUSED, LAPSED))}
         for earlier in (c for m in self._turn for c in m.tool_calls) if refusals else ():
             if earlier.id in refusals and replace(earlier, id=call.id) == call:
                 return refusals[earlier.id]

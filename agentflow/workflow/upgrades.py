@@ -1,15 +1,26 @@
 """Finding the stored runs that a new build can't go on with as they were."""
 
+import re
 from collections.abc import Iterator
+from itertools import product
 
+from agentflow.agents.agent_executor import AgentExecutor
 from agentflow.errors import RunNotFoundError, RunStateError, StoreError
+from agentflow.graph.executor import Executor
+from agentflow.graph.map_node import MapNode
 from agentflow.graph.plan import Plan
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.control import Control
 from agentflow.runtime.delivery import open_mail
 from agentflow.runtime.state import Mail, RunState
 from agentflow.stores.store import Store
+from agentflow.support.digests import digest_as_spelled
+from agentflow.support.renames import Renames, line_to_add
 from agentflow.support.shapes import type_name
+from agentflow.workflow.agent import WorkflowAgent
+
+_NESTED_NODE = re.compile(r"/node-(\w+)/(.*)")
+_MOST_NESTED_STEPS = 1000
 
 
 def stored_names_of(plan: Plan) -> list[str]:
@@ -31,7 +42,36 @@ async def _problem_with(plan: Plan, store: Store, run_id: str) -> str:
         return str(error)
     state, checkpointer = control.engine.state, control.engine.checkpointer
     assert checkpointer is not None
-    return " ".join([*checkpointer.changes.problems(state), *_undeliverable(plan, state)])
+    nested = (
+        f"The run has work inside {id!r} for a node that this build doesn't have, and would do "
+        f"it again. If that was renamed, add {line_to_add('OLD_NAME')} to its builder."
+        for id, records in state.journals.items()
+        if id in plan.nodes and not _knows_all(plan.nodes[id].executor, list(records), plan.renames)
+    )
+    return " ".join([*checkpointer.changes.problems(state), *_undeliverable(plan, state), *nested])
+
+
+def _knows_all(executor: Executor, keys: list[str], renames: Renames) -> bool:
+    """Whether the nested nodes that these record keys name, by their digests, still exist."""
+    agent = executor._agent if isinstance(executor, AgentExecutor) else None
+    if isinstance(executor, MapNode):
+        plan = executor.item_plan
+    elif isinstance(agent, WorkflowAgent):
+        plan = agent._plan
+    else:
+        return True
+    inside: dict[str, list[str]] = {}
+    for match in filter(None, map(_NESTED_NODE.search, keys)):
+        inside.setdefault(match[1], []).append(match[2])
+    renames |= plan.renames
+    for step in range(_MOST_NESTED_STEPS):
+        for node, spelling in product(plan.nodes.values(), [{}, *renames.spellings]):
+            found = inside.pop(digest_as_spelled(spelling, node.id, step, exact=False), None)
+            if found and not _knows_all(node.executor, found, renames):
+                return False
+        if not inside:
+            return True
+    return False
 
 
 def _undeliverable(plan: Plan, state: RunState) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Stored runs after a deploy that renames things."""
 
 from dataclasses import make_dataclass
+from typing import Any
 
 import pydantic
 import pytest
@@ -30,7 +31,7 @@ from orchestrations import (
     SequentialBuilder,
     Step,
 )
-from tests.kit import Scripted, chain, relay, said, warnings_in
+from tests.kit import Answering, Scripted, chain, relay, said, warnings_in
 
 
 def counter(id="counter", field="total", renames={}):  # noqa: B006
@@ -267,3 +268,98 @@ async def test_a_check_names_mail_that_its_node_no_longer_takes():
 def test_renames_that_cant_work_are_refused(renames):
     with pytest.raises(WorkflowBuildError, match="with_renames"):
         counter(renames=renames)
+
+
+def as_map(body, renames={}):  # noqa: B006
+    @executor
+    async def split(text: str) -> list[str]:
+        return [text]
+
+    @executor
+    async def collect(results: list[Any]) -> str:
+        return "collected"
+
+    return WorkflowBuilder(split).add_map(split, body, collect).with_renames(renames).build()
+
+
+def desk_team(paid, target="billing", refund="refund", name="team", renames={}):  # noqa: B006
+    """The desk transfers, and its target charges and then asks to refund."""
+
+    async def answer(request, write):
+        paid.append("model")
+        called = [call.name for message in request.messages for call in message.tool_calls]
+        calls = [ToolCall(each.name) for each in request.tools[len(called) :]]
+        return calls[:1] or "Done."
+
+    async def act(ctx: ToolContext) -> str:
+        paid.append("tool")
+        return "Fine."
+
+    tools = [tool(act, name="charge"), tool(act, name=refund, requires_approval=True)]
+    desk, billing = (
+        Answering(answer).as_agent("desk"),
+        Answering(answer).as_agent(target, tools=tools),
+    )
+    return (
+        HandoffBuilder(desk, name=name).with_handoffs(desk, billing).with_renames(renames).build()
+    )
+
+
+@pytest.mark.parametrize(
+    "setting", [lambda team, renames: chain(team.as_agent("inner")), as_map], ids=["agent", "map"]
+)
+@pytest.mark.parametrize(
+    ("change", "renames"),
+    [
+        ({"target": "accounts"}, {"billing": "accounts"}),
+        ({"refund": "pay_back"}, {"refund": "pay_back"}),
+        ({"name": "crew"}, {"team": "crew"}),
+    ],
+)
+async def test_a_rename_inside_a_nested_team_repeats_nothing(setting, change, renames):
+    store, paid = MemoryStore(), []
+    run = await setting(desk_team(paid), {}).run("Help.", store=store, run_id="r")
+    paid.clear()
+    if "target" in change:
+        [reason] = (await setting(desk_team(paid, **change), {}).check_runs(store)).values()
+        assert "would do it again" in reason
+    new = setting(desk_team(paid, **change, renames=renames), renames)
+    assert await new.check_runs(store) == {}
+    run = await new.resume("r", store=store, responses={run.pending_requests[0].id: True})
+    assert (paid, warnings_in(run.events), run.pending_requests) == (["tool", "model"], [], [])
+
+
+async def test_an_approved_call_of_a_tool_that_is_gone_is_not_dropped_in_silence():
+    run = await desk_team([]).run("Help.", store=(store := MemoryStore()), run_id="r")
+    answer = {run.pending_requests[0].id: True}
+    run = await desk_team([], refund="other").resume("r", store=store, responses=answer)
+    assert "has no such tool" in warnings_in(run.events)[0]
+
+
+@pytest.mark.parametrize("name", ["Bill", "Invoice"])
+async def test_a_renamed_field_keeps_keys_and_answers_and_an_undeclared_one_warns(name):
+    def build(kind, renames={}):  # noqa: B006
+        async def keep(text: str, ctx: WorkflowContext[None]) -> str:
+            ctx.set_state("bill", kind(1, 5), scope="case")
+            return text
+
+        async def pay(text: str, ctx: WorkflowContext[None]) -> str:
+            await ctx.once(
+                "charge", charges.append, bill := ctx.get_state("bill", kind, scope="case")
+            )
+            return str(await ctx.ask(bill, bool))
+
+        builder = WorkflowBuilder(first := executor(keep))
+        return builder.add_edge(first, executor(pay, types=[kind])).with_renames(renames).build()
+
+    charges, store = [], MemoryStore()
+    old = build(make_dataclass("Bill", [("number", int), ("total", int)]))
+    run = await old.run("Go", store=store, run_id="r")
+    fork = await store.fork((await store.list_checkpoints("r"))[0])
+    kind = make_dataclass(name, [("number", int), ("cents", int, 0)])
+    of_class = {"Bill": name} if name != "Bill" else {}
+    new = build(kind, of_class | {"Bill.total": f"{name}.cents"})
+    run = await new.resume("r", store=store, responses={run.pending_requests[0].id: True})
+    assert (run.text, len(charges), warnings_in(run.events)) == ("True", 1, [])
+    [warning] = warnings_in((await build(kind, of_class).resume(fork, store=store)).events)
+    assert '{"Bill.total": "cents"}' in warning

@@ -1,6 +1,7 @@
 """How a build differs from the one that stored a run: what is renamed, and what nothing takes."""
 
 from collections.abc import Iterator, Mapping
+from itertools import starmap
 from urllib.parse import unquote
 
 from agentflow.codec.value_pool import Json
@@ -8,7 +9,7 @@ from agentflow.graph.executor import state_fields
 from agentflow.graph.plan import Plan
 from agentflow.runtime.checkpoints.packing import slot
 from agentflow.runtime.state import RunState
-from agentflow.support.renames import line_to_add
+from agentflow.support.renames import line_to_add, unclaimed_field
 from agentflow.support.writes import ScopeName
 
 _SHARED = "shared/"
@@ -74,12 +75,13 @@ class Changes:
         guesses = dict(
             self._guess(name, state) for name, node in self.unclaimed.items() if node != []
         )
-        for old, new in (guesses | dict(self.of_classes)).items():
+        for old, new in guesses.items():
             yield (
                 f"The run has stored state for {old!r}, which this build doesn't take. It is kept. "
-                f"If that was renamed, add {line_to_add(old, new or 'NEW_NAME')} to the builder. "
+                f"If that was renamed, add {line_to_add(old, new)} to the builder. "
                 "To drop it, map it to None."
             )
+        yield from starmap(unclaimed_field, self.of_classes.items())
 
     def _guess(self, slot_name: str, state: RunState) -> tuple[str, str]:
         """What is missing, and its new name if only one thing can be it."""

@@ -137,7 +137,8 @@ def _addressed(node: Node, state: RunState, old: Mail, messages: list[Any]) -> M
     """A chat node speaks on them if it would have on its old mail, or had none."""
     if node.id in state.parked:
         raise InvalidInputError(
-            f"{node.id!r} waits for an answer here. Edit an earlier checkpoint."
+            f"{node.id!r} has taken its mail here, and waits or sleeps. Edit an earlier "
+            "checkpoint, or if there is none, start a new run."
         )
     _, token, cue = open_mail(node, old) if old else ([], node.is_chat, Cue.SPEAK)
     mail: Mail = []
