@@ -78,6 +78,7 @@ class Journal:
     renames: Renames = NO_RENAMES
     open_keys: Callable[[], Iterable[str]] = tuple  # of the questions that were left unanswered
     asked: set[str] = field(default_factory=set)
+    rejected: set[str] = field(default_factory=set)  # those whose answer would not do
     left_open: list[str] = field(default_factory=list)  # the questions of a map's parked items
     has_opened_requests: bool = False  # as a map does, without waiting for its step's end
     reached: set[str] = field(default_factory=set)
@@ -288,6 +289,7 @@ class JournalPath:
             if answer is not ABSENT and type(answer) is not Lapsed and (problem := check(answer)):
                 journal.warnings.append(f"{question.asker!r} asks again, because: {problem}.")
                 journal.put(path.key, answer := ABSENT)
+                journal.rejected.add(path.key)
             if answer is ABSENT:
                 self.root.unanswered[path] = question._replace(data=copy_message(question.data))
                 raise Parked

@@ -104,7 +104,9 @@ class Items:
             return
         journal, key = root.journal, root.key + WAITING
         requests = requests_for(journal, root.unanswered)
-        were_open, open_keys = journal.records.get(key, [()])[0], [r.key for r in requests]
+        were_open = set(journal.records.get(key, [()])[0]) - journal.rejected
+        open_keys = [request.key for request in requests]
+        journal.rejected.difference_update(open_keys)
         asked = (each for each in journal.keys_under(root.key) if each in journal.asked)
         journal.reach(key)
         journal.put(key, [open_keys, [each for each in asked if each not in open_keys]])

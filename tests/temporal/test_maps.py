@@ -1,6 +1,16 @@
-import pytest
+from typing import Annotated
 
-from agentflow import ConfigurationError, ExecutorError, MapProgressEvent, WorkflowBuilder, executor
+import pytest
+from pydantic import Field
+
+from agentflow import (
+    ConfigurationError,
+    ExecutorError,
+    MapProgressEvent,
+    WorkflowBuilder,
+    WorkflowContext,
+    executor,
+)
 from tests.kit import of_type
 from tests.runtime import batch
 
@@ -36,3 +46,27 @@ async def test_progress_counts_across_workers_and_a_bad_key_starts_no_more_items
     done = [event.done for event in of_type(run.events, MapProgressEvent)]
     assert (run.outputs, sorted(starts)) == ([435], sorted([5, *range(30)]))
     assert (done == sorted(done), set(done)) == (True, set(range(31)))
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+async def test_an_item_whose_answer_will_not_do_asks_again(working, shared, on_workers):
+    @executor
+    async def split(count: int) -> list[int]:
+        return list(range(count))
+
+    @executor
+    async def ask(number: int, ctx: WorkflowContext[None]) -> int:
+        return await ctx.ask(number, Annotated[int, Field(gt=0)])
+
+    @executor
+    async def total(results: list[int]) -> int:
+        return sum(results)
+
+    workflow = WorkflowBuilder(split).add_map(split, ask, total).build()
+    options = {"engine": await working(workflow)} if on_workers else {"store": shared}
+    run = await workflow.run(2, run_id="r", **options)
+    for answer in (-1, -2, 3):
+        assert len(run.pending_requests) == 2
+        responses = {request.id: answer for request in run.pending_requests}
+        run = await workflow.resume("r", responses=responses, **options)
+    assert run.outputs == [6]
