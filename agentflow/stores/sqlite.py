@@ -1,5 +1,6 @@
 """A store in one SQLite file."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -94,6 +95,14 @@ class SQLiteStore(DiskStore, IndexedStore):
         await self._in_thread(self._open)  # leave no claims beside a file that is no store
         return await super().claim(run_id, owner)
 
+    async def _has_index(self) -> bool:
+        return not self._is_read_only
+
+    @property
+    def _is_read_only(self) -> bool:
+        """Such as a backup, which is read in the format that it has."""
+        return self.path.exists() and not os.access(self.path, os.W_OK)
+
     async def _with_index(self, work: Callable[[Index], T]) -> T:
         return await self._in_thread(lambda: work(self._index))
 
@@ -133,7 +142,7 @@ class SQLiteStore(DiskStore, IndexedStore):
                 self.path, timeout=self._timeout, isolation_level=None, check_same_thread=False
             )
             try:
-                if _missing_steps(connection, repr(self)):
+                if _missing_steps(connection, repr(self)) and not self._is_read_only:
                     with self._owners.guard():  # a change of journal mode waits for no one
                         connection.executescript(_missing_steps(connection, repr(self)))
                 connection.executescript(_SETTINGS)

@@ -79,3 +79,12 @@ async def test_a_role_that_may_only_write_entries_works_before_and_after(place, 
     caplog.clear()
     await assert_whole(PostgresStore(url))
     assert not caplog.text
+
+
+@pytest.mark.parametrize("place", ["SQLiteStore"], indirect=True)
+async def test_a_file_that_may_only_be_read_is_listed_as_it_is(stored, monkeypatch):
+    before = stored.path.read_bytes()
+    monkeypatch.setattr("os.access", lambda path, mode: False)  # which is never so for root
+    assert len(await stored.list_runs()) == RUNS
+    assert len(await stored.list_requests()) >= RUNS
+    assert stored.path.read_bytes() == before
