@@ -13,7 +13,7 @@ from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import DEFAULT_STORE, Json, RunId, StoreName, Verbose, open_store
 from agentflow.cli.parameters import PlaceholderClient
 from agentflow.cli.targets import load_workflow
-from agentflow.cli.waking import wake_due_runs
+from agentflow.cli.waking import wake_due_runs, warn_if_none_stored
 from agentflow.codec.readable import readable
 from agentflow.errors import InvalidInputError, RunNotFoundError, RunStateError
 from agentflow.messages.texts import jsonable
@@ -127,7 +127,8 @@ def check(
 
     async def find() -> dict[str, str]:
         async with load_workflow(target, settings or [])(lambda spec: PlaceholderClient()) as built:
-            return await built.check_runs(open_store(store))
+            await warn_if_none_stored(built, opened := open_store(store))
+            return await built.check_runs(opened)
 
     problems = anyio.run(find)
     if json:

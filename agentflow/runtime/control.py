@@ -72,6 +72,7 @@ class Control:
         )
         if checkpointer and store is not None and store.keep_calls:
             scope.keep_call = checkpointer.note_call
+        self._has_input = False
         self.earlier_events: list[WorkflowEvent] = []
         self.log: EventLog | None = None
         if checkpointer and store is not None and (keeps_events or store.keep_events):
@@ -143,6 +144,7 @@ class Control:
         return Arrival(envelope, answers)
 
     def accept(self, arrival: Arrival) -> None:
+        self._has_input |= any(arrival)
         if arrival.answers:
             self._take_answers(arrival.answers, arrival.envelope)
         if arrival.envelope is not None:
@@ -213,11 +215,17 @@ class Control:
         async with checkpointer.owning():
             self.take_over_state(checkpointer)
             self.engine.take_up(checkpointer.remote_history)
+            was_interrupted, self._has_input = (
+                self.engine.state.status is RunStatus.CANCELLED,
+                False,
+            )
             try:
                 yield
             except BaseException:
-                with anyio.CancelScope(shield=True):
-                    await self.engine.save_or_warn()
+                # A refused call must not store a killed run as cancelled, which nobody would wake.
+                if self._has_input or not was_interrupted:
+                    with anyio.CancelScope(shield=True):
+                        await self.engine.save_or_warn()
                 raise
             if not checkpointer.has_failed:
                 with anyio.CancelScope(shield=True):

@@ -167,17 +167,16 @@ class Store(ABC):
     ) -> list[str]:
         """Delete the runs last saved longer ago than that, in seconds, and return their ids.
 
-        One that waits for an answer or sleeps is kept, unless `status` says so. So is one in use.
+        One in use is kept. So is one with an open request or a deadline, unless `status` is given.
         """
         seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
         if not seconds >= 0:
             raise InvalidInputError(f"older_than must be 0 or more, not {older_than!r}.")
         deletion, deleted, start = Deletion(self, self.run_ids), [], now()
+        asking = {request.run_id for request in await self.list_requests(workflow)}
         for run in await self.list_runs(workflow, status):
-            is_open = status is None and run.status in (
-                RunStatus.PENDING_REQUESTS,
-                RunStatus.SLEEPING,
-            )
+            waits = run.status is RunStatus.PENDING_REQUESTS or run.id in asking or run.wakes_at
+            is_open = status is None and waits
             if (start - run.time).total_seconds() > seconds and not is_open:
                 with suppress(RunBusyError, RunNotFoundError):
                     await deletion.delete(run.id, run.time)

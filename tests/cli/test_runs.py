@@ -114,3 +114,5 @@ def test_a_check_fails_until_the_rename_is_declared(agentflow, deploy):
     assert '.with_renames({"napper.total": "napper.balance"})' in done.stdout
     deploy("balance", renames={"napper.total": "napper.balance"})
     assert agentflow("runs", "check", "naps.py:workflow").returncode == 0
+    deploy(name="sleeps")
+    assert '{"naps": "sleeps"}' in agentflow("runs", "check", "naps.py:workflow").stderr

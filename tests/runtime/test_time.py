@@ -1,3 +1,5 @@
+import asyncio
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import anyio
@@ -21,7 +23,7 @@ from agentflow import (
 )
 from agentflow.stores import MemoryStore
 from agentflow.workflow.hosting import runs_due
-from tests.kit import Scripted, chain, of_type, relay
+from tests.kit import Scripted, chain, of_type, relay, warnings_in
 
 FRIDAY = datetime(2027, 1, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -122,7 +124,9 @@ async def test_an_approval_lapses_into_a_refusal_and_holds_up_no_later_message(c
     run = await chain(client.as_agent(tools=[pay])).run("Pay")
     clock.shift(60)
     assert ((await run.resume("Anyone?")).text, paid) == ("Hello.", [])
-    assert "Nobody answered in time" in client.requests[1].messages[-1].tool_results[0].text
+    assert (
+        "nobody approved this call in time" in client.requests[1].messages[-1].tool_results[0].text
+    )
 
 
 async def test_a_port_with_no_default_fails_until_it_has_one(clock):
@@ -197,3 +201,95 @@ async def test_what_is_no_time_is_refused_by_name(when):
         RequestPort("port", str, str, timeout=when)
     with pytest.raises(WorkflowBuildError, match="approval_timeout"):
         tool(len, requires_approval=True, approval_timeout=when)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("first", [DAY, FRIDAY + DAY])
+@pytest.mark.parametrize("second", [14 * DAY, FRIDAY + 15 * DAY])
+async def test_a_sleep_does_not_end_with_one_that_is_now_left_out(first, second, setting, clock):
+    @executor
+    async def offer(text: str, ctx: WorkflowContext[None]) -> str:
+        if datetime.now(UTC) == FRIDAY:
+            await ctx.sleep(first)
+        await ctx.sleep(second)
+        return "expired"
+
+    run = await SETTINGS[setting](offer).run("Go", store=MemoryStore())
+    clock.move_to(FRIDAY + DAY)
+    assert (await run.resume()).wakes_at >= FRIDAY + 14 * DAY
+    warnings = warnings_in(run.events)
+    assert all("longer sleep" in warning for warning in warnings)
+    assert bool(warnings) == (type(first) is type(second))
+    clock.move_to(run.wakes_at)
+    assert (await run.resume()).text == "expired"
+
+
+async def test_a_time_that_is_worked_out_anew_is_no_other_sleep(clock):
+    @executor
+    async def wait(text: str, ctx: WorkflowContext[None]) -> str:
+        await ctx.sleep(datetime.now(UTC) + DAY)
+        await ctx.sleep(FRIDAY + 2 * DAY - datetime.now(UTC))
+        return "rested"
+
+    run = await chain(wait).run("Go", store=MemoryStore())
+    for _ in range(2):
+        clock.shift(DAY)
+        await run.resume()
+    assert (run.text, warnings_in(run.events)) == ("rested", [])
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("is_wrapped", [True, False])
+def test_a_plain_function_sleeps_or_fails(is_wrapped):
+    @executor
+    def wait(text: str, ctx: WorkflowContext[None]) -> str:
+        asyncio.run(ctx.sleep(DAY)) if is_wrapped else ctx.sleep(DAY)
+        return "charged"
+
+    with nullcontext() if is_wrapped else pytest.raises(ExecutorError, match="without waiting"):
+        assert chain(wait).run_sync("Go", store=MemoryStore()).status is RunStatus.SLEEPING
+
+
+async def killed_now(store, run_id):
+    """A store with what a kill at this moment would leave."""
+    copy = MemoryStore()
+    for entry in await store.read_entries(run_id):
+        await copy.append_entry(run_id, *entry)
+    return copy
+
+
+async def test_a_late_answer_leaves_a_run_whose_waker_died_due(clock):
+    @executor
+    async def after(text: str) -> str:
+        left.append(await killed_now(store, "r"))
+        return text
+
+    store, left, workflow = MemoryStore(), [], chain(ask, after)
+    [request] = (await workflow.run("Go", store=store, run_id="r")).pending_requests
+    clock.shift(2 * DAY)
+    await workflow.resume("r", store=store)
+    with pytest.raises(InvalidInputError):
+        await workflow.resume("r", store=left[0], responses={request.id: "late"})
+    assert len(await runs_due(left[0], datetime.now(UTC))) == 1
+
+
+async def test_a_run_with_a_request_is_due_though_killed_and_is_kept_though_failed(clock):
+    @executor
+    async def count(text: str) -> list[int]:
+        return [0, 1]
+
+    @executor
+    async def item(number: int, ctx: WorkflowContext[None]) -> str:
+        if number:
+            left.append(await killed_now(store, "r"))
+            raise ValueError
+        return await ctx.ask(number, str, timeout=DAY)
+
+    store, left = MemoryStore(), []
+    workflow = WorkflowBuilder(count).add_map(count, item, first, concurrency=1).build()
+    with pytest.raises(ExecutorError):
+        await workflow.run("Go", store=store, run_id="r")
+    assert len(await runs_due(left[0], FRIDAY + DAY)) == 1
+    clock.shift(DAY / 2)
+    assert await store.delete_runs(0) == []
+    assert await store.delete_runs(0, status=RunStatus.FAILED) == ["r"]

@@ -218,8 +218,9 @@ class Checkpointer:
     def _stage_all(self) -> None:
         self._stage_flow()
         self._stage_budget()
-        if self.state.status is not RunStatus.RUNNING:  # so that it is due until it has been woken
-            self.writer.wakes_at = self.state.wakes_at
+        # One that is running keeps a deadline that it has acted on, in case its process dies.
+        kept = self.writer.wakes_at if self.state.status is RunStatus.RUNNING else None
+        self.writer.wakes_at = kept or self.state.wakes_at
 
     def _stage_budget(self) -> None:
         for name, part in budget_parts(self._budget).items():

@@ -9,6 +9,7 @@ from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.response import AgentResponse, Usage
 from agentflow.messages.texts import as_text
 from agentflow.runtime.run import Run
+from agentflow.status import RunStatus
 from agentflow.support.secrets import without_keys
 
 Json = dict[str, Any]
@@ -25,6 +26,8 @@ class Replier:
     def reply(self, run: Run) -> Json:
         outputs = run.outputs[self._output_count :]
         text = without_keys("\n\n".join(filter(None, map(self._answer_in, outputs))))
+        if not text and run.status is RunStatus.SLEEPING:
+            text = f"(This conversation sleeps until {run.wakes_at:%Y-%m-%d %H:%M} UTC.)"
         calls = [_as_call(request_fields(request)) for request in run.pending_requests]
         message = {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})}
         is_cut = any(isinstance(output, AgentResponse) and output.truncated for output in outputs)

@@ -29,15 +29,16 @@ class Waker:
         self._problems: set[str] = set()  # each is logged once, however often it is met
 
     async def keep_watch(self) -> None:
+        last_took = 0.0
         while True:
             start, soon = monotonic(), []
             try:
                 soon = await runs_due(self._store, now() + timedelta(seconds=POLL_TIME))
             except AgentflowError as error:
                 self._report(f"Runs can't be woken: {error}")
-            next_poll = start + min(
-                max(POLL_TIME, _IDLE_SHARE * (monotonic() - start)), _LONGEST_POLL
-            )
+            took = monotonic() - start
+            pause, last_took = _IDLE_SHARE * min(took, last_took), took  # one slow look is chance
+            next_poll = start + min(max(POLL_TIME, pause), _LONGEST_POLL)
             for run in soon:
                 if run.workflow in self._workflows and run.wakes_at:
                     await anyio.sleep(max(seconds_until(run.wakes_at), 0))
