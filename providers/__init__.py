@@ -1,11 +1,11 @@
 """Model clients, embedders and MCP tools for agentflow."""
 
+from providers.api.profiles import ServerProfile
 from providers.local.client import LocalChatClient
 from providers.local.embedder import LocalEmbedder
 from providers.mcp_servers import mcp_tools
 from providers.openai_api.clients import OpenAIChatClient, OpenAIResponsesClient
 from providers.openai_api.embedder import OpenAIEmbedder
-from providers.openai_api.profiles import ServerProfile
 
 __all__ = [
     "LocalChatClient",

@@ -8,7 +8,7 @@ import pytest
 import agentflow
 from agentflow.agents.chat_agent import AgentOptions
 from providers import OpenAIChatClient
-from providers.openai_api.base import ClientOptions
+from providers.api.base import ClientOptions
 from tests import api_page
 from tests.api_page import EXPORTED, MODULES, members
 

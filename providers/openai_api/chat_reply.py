@@ -14,8 +14,8 @@ from agentflow import (
     TextContent,
     Usage,
 )
-from providers.openai_api.parts import read_usage
-from providers.openai_api.tool_calls import read_call
+from providers.api.parts import read_usage
+from providers.api.tool_calls import read_call
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from agentflow import ChatRequest, ConfigurationError
-from providers.openai_api.base import Assembler, ClientOptions, OpenAIClient
+from providers.api.base import Assembler, ClientOptions, OpenAIClient
 from providers.openai_api.chat_reply import ChatAssembler
 from providers.openai_api.chat_request import chat_body
 from providers.openai_api.responses_reply import ResponsesAssembler

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentflow import ConfigurationError, Embedder, InvalidInputError, ModelError, Retry, Usage
-from providers.openai_api.connection import Connection
-from providers.openai_api.endpoint import Key
-from providers.openai_api.profiles import ServerProfile
+from providers.api.connection import Connection
+from providers.api.endpoint import Key
+from providers.api.profiles import ServerProfile
 from providers.options import check_options
 from providers.prices import priced
 

@@ -11,9 +11,9 @@ from agentflow import (
     ReasoningContent,
     TextContent,
 )
-from providers.openai_api.failures import StreamError
-from providers.openai_api.parts import read_usage
-from providers.openai_api.tool_calls import read_call
+from providers.api.failures import StreamError
+from providers.api.parts import read_usage
+from providers.api.tool_calls import read_call
 
 Json = dict[str, Any]
 

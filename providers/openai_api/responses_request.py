@@ -12,11 +12,11 @@ from agentflow import (
     TextContent,
     ToolCall,
 )
-from providers.openai_api.parts import data_url, own_data
-from providers.openai_api.profiles import ServerProfile
-from providers.openai_api.repairs import repaired
+from providers.api.parts import data_url, own_data
+from providers.api.profiles import ServerProfile
+from providers.api.repairs import repaired
+from providers.api.tool_calls import valid_name, written_arguments
 from providers.openai_api.settings import responses_settings
-from providers.openai_api.tool_calls import valid_name, written_arguments
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 import anyio
 
 from agentflow import ConfigurationError
-from providers.openai_api.profiles import ServerProfile, profile_for
+from providers.api.profiles import ServerProfile, profile_for
 
 Key: TypeAlias = str | Callable[[], str | Awaitable[str]]
 

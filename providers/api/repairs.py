@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from agentflow import ChatMessage, ChatRequest, TextContent
-from providers.openai_api.profiles import ServerProfile
-from providers.openai_api.settings import with_choice_narrowed
-from providers.openai_api.strict_schema import strict_form
-from providers.openai_api.tool_calls import valid_name
+from providers.api.profiles import ServerProfile
+from providers.api.strict_schema import strict_form
+from providers.api.tool_calls import valid_name
 
 Json = dict[str, Any]
 
+UNNAMED_CHOICES = (None, "auto", "none", "required")
 _SCHEMA_RULE = "Give your final answer as nothing but JSON that fits this schema:"
 
 
@@ -35,6 +35,15 @@ def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest,
     if profile.needs_alternating_roles:
         messages = _alternating(messages)
     return replace(request, messages=messages), response_format
+
+
+def with_choice_narrowed(request: ChatRequest, profile: ServerProfile) -> ChatRequest:
+    """Where a named `tool_choice` may be ignored, that tool alone is offered, and required."""
+    choice = request.settings.tool_choice
+    if profile.names_tool_choice or choice in UNNAMED_CHOICES:
+        return request
+    tools = [tool for tool in request.tools if tool.name == choice]
+    return replace(request, tools=tools, settings=replace(request.settings, tool_choice="required"))
 
 
 def _alternating(messages: Sequence[ChatMessage]) -> list[ChatMessage]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 from anyio.lowlevel import RunVar
 
 from agentflow import ConfigurationError, ModelError, ModelUnavailableError
-from providers.openai_api.endpoint import Endpoint, Key
-from providers.openai_api.failures import StreamError, refusal
-from providers.openai_api.profiles import ServerProfile
+from providers.api.endpoint import Endpoint, Key
+from providers.api.failures import StreamError, refusal
+from providers.api.profiles import ServerProfile
 from providers.options import check_options
 
 if TYPE_CHECKING:  # the SDK takes most of a second to import, so that waits for the first call

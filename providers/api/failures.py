@@ -15,7 +15,7 @@ from agentflow import (
     ModelUnavailableError,
     QuotaExceededError,
 )
-from providers.openai_api.endpoint import Endpoint
+from providers.api.endpoint import Endpoint
 
 _LONGEST_DETAIL = 300
 _OVERFLOW = re.compile(

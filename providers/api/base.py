@@ -20,10 +20,10 @@ from agentflow import (
     ModelUnavailableError,
     Retry,
 )
+from providers.api.connection import Connection
+from providers.api.endpoint import Key
+from providers.api.profiles import ServerProfile
 from providers.encodings import tokenizer_for
-from providers.openai_api.connection import Connection
-from providers.openai_api.endpoint import Key
-from providers.openai_api.profiles import ServerProfile
 from providers.options import check_options
 from providers.prices import priced
 from providers.unsupported import Unsupported

@@ -1,0 +1,1 @@
+"""What the clients of all HTTP APIs share: endpoints, profiles, repairs and failures."""
