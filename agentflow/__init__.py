@@ -79,6 +79,7 @@ from agentflow.graph.port import RequestPort
 from agentflow.graph.state_field import state_field
 from agentflow.limits import Limits
 from agentflow.messages.contents import (
+    CitationContent,
     Content,
     FileContent,
     ImageContent,
@@ -126,6 +127,7 @@ __all__ = [
     "ChatReply",
     "ChatRequest",
     "Checkpoint",
+    "CitationContent",
     "ConfigurationError",
     "Content",
     "ContentFilterError",

@@ -94,6 +94,15 @@ class ReasoningContent:
 
 
 @dataclass(frozen=True, slots=True)
+class CitationContent:
+    """A source that a reply cites, and the `text` cited from it. A document has no `url`."""
+
+    url: str
+    title: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class ProviderContent:
     """Data to send back with a message, such as a signature. Only the provider `origin` gets it."""
 
@@ -108,6 +117,7 @@ Content: TypeAlias = (
     | ToolCall
     | ToolResult
     | ReasoningContent
+    | CitationContent
     | ProviderContent
 )
 

@@ -22,8 +22,9 @@ Value = TypeVar("Value", covariant=True, default=Any)
 class Usage:
     """Tokens as the model's provider counts them, and the number of calls, failed ones included.
 
-    Cached tokens are among the input, and reasoning tokens among the output. `cost` is in US
-    dollars, for the calls whose price is known. `is_estimate` says that we counted some tokens.
+    Tokens read from a cache or written to it are among the input, and reasoning tokens among the
+    output. `cost` is in US dollars, for the calls whose price is known. `is_estimate` says that we
+    counted some tokens.
     """
 
     input_tokens: int = 0
@@ -33,6 +34,7 @@ class Usage:
     reasoning_tokens: int = 0
     cost: float | None = None
     is_estimate: bool = False
+    cache_write_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -54,6 +56,7 @@ class Usage:
             self.reasoning_tokens + other.reasoning_tokens,
             other.cost if self.cost is None else self.cost + (other.cost or 0),
             self.is_estimate or other.is_estimate,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

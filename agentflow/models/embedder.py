@@ -21,6 +21,7 @@ class Embedder(ABC):
     """
 
     model: str | None = None
+    provider: str | None = None  # both for traces
     retry: Retry | None = Model.retry
 
     @abstractmethod

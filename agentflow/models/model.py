@@ -69,12 +69,14 @@ class ChatReply:
     """A model's whole reply. `truncated` says that its token limit cut it off.
 
     With no token counts in `usage`, they are estimated. `warning` goes to the run's caller.
+    `model` is the one that answered, as the server names it.
     """
 
     contents: Sequence[Content]
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     warning: str = ""
+    model: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.contents, Sequence) or isinstance(self.contents, str):

@@ -6,6 +6,7 @@ from math import ceil
 from typing import TypeAlias, assert_never
 
 from agentflow.messages.contents import (
+    CitationContent,
     Content,
     FileContent,
     ImageContent,
@@ -52,7 +53,7 @@ def _tokens_in(part: Content, count: Tokenizer) -> int:
             return _IMAGE
         case FileContent():
             return len(part.data) // _FILE_BYTES_PER_TOKEN
-        case ProviderContent():
+        case CitationContent() | ProviderContent():
             return 0
         case _:
             assert_never(part)

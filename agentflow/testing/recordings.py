@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from agentflow.messages.contents import (
+    CitationContent,
     Content,
     FileContent,
     ImageContent,
@@ -98,6 +99,8 @@ def _describe_part(part: Content) -> str | Json | None:
             return _without_blanks({"call": name, "arguments": arguments, "malformed": malformed})
         case ToolResult(_, text):
             return {"result": text}
+        case CitationContent():
+            return {"citation": asdict(part)}
         case ImageContent() | FileContent():
             return {"media": digest(part)}
     return None  # a provider's own fields mean nothing to a replay
@@ -112,6 +115,8 @@ def _read_reply(reply: Json) -> ChatReply:
             contents.append(
                 ToolCall(part["call"], part.get("arguments", {}), malformed=part.get("malformed"))
             )
+        elif "citation" in part:
+            contents.append(CitationContent(**part["citation"]))
         elif "reasoning" in part:
             contents.append(ReasoningContent(part["reasoning"]))
     return ChatReply(contents, Usage(**reply.get("usage", {})), reply.get("truncated", False))

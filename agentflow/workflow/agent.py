@@ -22,7 +22,7 @@ from agentflow.events import (
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
 from agentflow.graph.plan import Plan
-from agentflow.messages.contents import Media, TextContent
+from agentflow.messages.contents import CitationContent, Media, TextContent
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage, closing_messages, media_in
 from agentflow.messages.refusals import marks_in
 from agentflow.messages.response import AgentResponse
@@ -164,7 +164,6 @@ async def _say(message: ChatMessage, transcript: Transcript, is_streamed: bool) 
     # An inner agent's tokens reached the run when they were made, unless it was told to be quiet.
     if not is_streamed and (message.author_name is None or transcript.sink.reader is not None):
         await transcript.sink.write(message.text)
-    transcript.add(
-        "assistant",
-        [*([TextContent(message.text)] if message.text else []), *media, *marks_in(message)],
-    )
+    text = [TextContent(message.text)] if message.text else []
+    sources = [part for part in message.contents if isinstance(part, CitationContent)]
+    transcript.add("assistant", [*text, *media, *sources, *marks_in(message)])
