@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 
 _PATIENCE = 5.0  # seconds, once in a process
+_PIECE = 10_000  # characters. A longer run of one kind is slow to count, and at last panics.
 _DEFAULT = "o200k_base"  # for another maker's model, it is near enough
 
 
@@ -23,7 +24,8 @@ class _Loading:
         self.thread.start()
 
     def count(self, text: str) -> int:
-        return len(self.encoding.encode_ordinary(text))
+        pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+        return sum(map(len, map(self.encoding.encode_ordinary, pieces)))
 
     def _load(self, name: str) -> None:
         import tiktoken

@@ -21,7 +21,10 @@ class Unsupported:
         )
 
     def warning_for(self, request: ChatRequest) -> str:
-        new = [name for name in self._in(request) if name not in self._warned]
+        return self.warning_of(self._in(request))
+
+    def warning_of(self, left_out: Collection[str]) -> str:
+        new = [name for name in left_out if name not in self._warned]
         self._warned.update(new)
         return f"{self._server} can't take {', '.join(new)}, so that is left out." if new else ""
 

@@ -1,38 +1,42 @@
-"""A connection to an OpenAI-compatible server through the SDK, with its failures as ours."""
+"""A connection to a server through its API's SDK, with its failures as ours.
 
-from __future__ import annotations
+An SDK takes most of a second to import, so that waits for the first call. OpenAI's and Anthropic's
+have the same options and errors.
+"""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from importlib import import_module
+from typing import Any, TypeVar
 
 from anyio.lowlevel import RunVar
 
 from agentflow import ConfigurationError, ModelError, ModelUnavailableError
-from providers.api.endpoint import Endpoint, Key
+from providers.api.endpoint import Endpoint, Key, Vendor
 from providers.api.failures import StreamError, refusal
 from providers.api.profiles import ServerProfile
+from providers.api.stalls import LONGEST_SILENCE
 from providers.options import check_options
-
-if TYPE_CHECKING:  # the SDK takes most of a second to import, so that waits for the first call
-    from openai import AsyncOpenAI
 
 T = TypeVar("T")
 
-_CONNECT_TIMEOUT, _LONGEST_SILENCE = 5.0, 300.0
-_TRIES_AT_AN_UNKNOWN_ADDRESS = 3  # one that has never answered is more likely wrong than down
+_CONNECT_TIMEOUT = 5.0
+TRIES_AT_AN_UNKNOWN_ADDRESS = 3  # one that has never answered is more likely wrong than down
 
 # A connection pool belongs to the event loop that opened it.
-_pools: RunVar[dict[Connection, AsyncOpenAI]] = RunVar("agentflow_openai_connections")
+_pools: RunVar[dict["Connection", Any]] = RunVar("agentflow_api_connections")
 
 
 class Connection:
     """An endpoint, and an SDK client for it on each event loop that uses it."""
 
+    vendor: Vendor
+    ready_type: str  # the name of the SDK's client
+
     def __init__(
         self,
         base_url: str | None,
         api_key: Key | None,
-        client: AsyncOpenAI | None,
+        client: Any,
         profile: ServerProfile | str | None,
         timeout: float | None,
     ) -> None:
@@ -42,41 +46,47 @@ class Connection:
         if client is not None:
             if not hasattr(client, "with_options"):
                 raise ConfigurationError(
-                    f"client takes an AsyncOpenAI, not {type(client).__name__}."
+                    f"client takes an {self.ready_type}, not {type(client).__name__}."
                 )
             if base_url or api_key:
                 raise ConfigurationError(
                     "A ready client has its own base URL and key. Give neither."
                 )
-            base_url, api_key = str(client.base_url), client.api_key or "ready"
-        self.endpoint = Endpoint(base_url, api_key, profile)
+            own = getattr(
+                client, "api_key", None
+            )  # a stand-in such as "<missing API key>", or none
+            base_url, api_key = str(client.base_url), own if own and " " not in own else "ready"
+            timeout = timeout or getattr(client.timeout, "read", client.timeout)
+        self.endpoint = Endpoint(self.vendor, base_url, api_key, profile)
         self.has_answered = False
+        self.timeout = timeout or LONGEST_SILENCE
         self._ready_client = client
-        self._timeout = timeout
+
+    @property
+    def library(self) -> Any:
+        return import_module(self.vendor.name)
 
     async def call(
-        self, request: Callable[[AsyncOpenAI], Awaitable[T]], model: Callable[[], str | None]
+        self, request: Callable[[Any], Awaitable[T]], model: Callable[[], str | None]
     ) -> T:
         """`model` names the model in an error. A request may be what finds it out."""
-        import openai
-
-        endpoint = self.endpoint
+        endpoint, library = self.endpoint, self.library
         failure: ModelError
         try:
-            return await request(self._sdk())
-        except openai.APIConnectionError as error:
-            is_slow = isinstance(error, openai.APITimeoutError)
+            return await request(await self._sdk())
+        except library.APIConnectionError as error:
+            is_slow = isinstance(error, library.APITimeoutError)
             failure = ModelUnavailableError(
                 f"{endpoint} did not answer in time."
                 if is_slow
                 else f"The connection to {endpoint} failed. Check the base URL, and that the "
                 "server is running.",
-                most_attempts=None if self.has_answered else _TRIES_AT_AN_UNKNOWN_ADDRESS,
+                most_attempts=None if self.has_answered else TRIES_AT_AN_UNKNOWN_ADDRESS,
             )
-        except openai.APIStatusError as error:
-            response = error.response
-            failure = refusal(endpoint, model(), error.body, response.status_code, response.headers)
-        except openai.APIError as error:
+        except library.APIStatusError as error:
+            status = error.status_code if error.status_code >= 400 else None  # or it was streaming
+            failure = refusal(endpoint, model(), error.body, status, error.response.headers)
+        except library.APIError as error:
             failure = refusal(endpoint, model(), error.body)
         except StreamError as error:
             failure = refusal(endpoint, model(), error.args[0])
@@ -87,23 +97,24 @@ class Connection:
         if sdk is not None and self._ready_client is None:
             await sdk.close()
 
-    def _sdk(self) -> AsyncOpenAI:
-        import openai
+    def _options(self) -> dict[str, Any]:
+        """Those of the SDK's client that only this vendor has."""
+        return {}
 
-        pools = _pools.get({})
+    async def _sdk(self) -> Any:
+        pools, endpoint, ready = _pools.get({}), self.endpoint, self._ready_client
         if self not in pools:
-            if self._ready_client is not None:
-                timeout = self._timeout or self._ready_client.timeout
-                sdk = self._ready_client.with_options(max_retries=0, timeout=timeout)
-            else:
-                sdk = openai.AsyncOpenAI(
-                    base_url=self.endpoint.url,
-                    api_key=self.endpoint.key_for_sdk,
-                    timeout=openai.Timeout(
-                        self._timeout or _LONGEST_SILENCE, connect=_CONNECT_TIMEOUT
-                    ),
-                    max_retries=0,
-                )
-            pools[self] = sdk
+            connect = getattr(ready and ready.timeout, "connect", _CONNECT_TIMEOUT)
+            timeout = self.library.Timeout(self.timeout, connect=connect)
+            options = {"max_retries": 0, "timeout": timeout}
+            if endpoint.query:
+                options |= {"base_url": endpoint.url, "default_query": endpoint.query}
+            if ready is None:
+                options |= {"base_url": endpoint.url, "api_key": "none", **self._options()}
+            make = getattr(self.library, self.ready_type) if ready is None else ready.with_options
+            pools[self] = make(**options)
             _pools.set(pools)
-        return pools[self]
+        sdk = pools[self]
+        if ready is None:
+            sdk.api_key = await endpoint.current_key() or "none"  # the SDK insists on one
+        return sdk

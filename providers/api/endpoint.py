@@ -4,38 +4,61 @@ import inspect
 import os
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import TypeAlias
-from urllib.parse import unquote, urlsplit
+from typing import NamedTuple, TypeAlias
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import anyio
 
 from agentflow import ConfigurationError
-from providers.api.profiles import ServerProfile, profile_for
+from providers.api.profiles import ServerProfile, profile_for, vendor_at
 
 Key: TypeAlias = str | Callable[[], str | Awaitable[str]]
 
-_OPENAI_URL = "https://api.openai.com/v1"
 _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
 
 
+class Vendor(NamedTuple):
+    """The maker of an API and its SDK. `own_keys` matches the keys that only it issues."""
+
+    name: str  # that of its profile, its package, and its variables in upper case
+    url: str
+    own_keys: str
+
+
+OPENAI = Vendor("openai", "https://api.openai.com/v1", "sk-(proj|svcacct|admin)-.*|sk-.*T3BlbkFJ.*")
+ANTHROPIC = Vendor("anthropic", "https://api.anthropic.com", "sk-ant-.*")
+
+
 class Endpoint:
-    """A server's address, key and profile: as given, or else from the environment."""
+    """A server of `vendor`'s API: its address, key and profile, or else the environment's."""
 
     def __init__(
-        self, base_url: str | None, api_key: Key | None, profile: ServerProfile | str | None
+        self,
+        vendor: Vendor,
+        base_url: str | None,
+        api_key: Key | None,
+        profile: ServerProfile | str | None,
     ) -> None:
-        self.url = (base_url or os.getenv("OPENAI_BASE_URL") or _OPENAI_URL).strip()
-        if not _is_http_url(self.url):
+        prefix = vendor.name.upper()
+        url = (base_url or os.getenv(f"{prefix}_BASE_URL") or vendor.url).strip()
+        if not _is_http_url(url):
             raise ConfigurationError(
                 "The base URL is not an http(s) address such as http://127.0.0.1:8080/v1."
             )
+        self.url, _, query = url.partition("?")  # which an SDK would put a route after
+        self.query = dict(parse_qsl(query))
         self.profile = profile_for(self.url, profile)
+        self.is_another_vendors = vendor_at(self.url) not in (None, vendor.name)
         if self.profile.name == "azure" and not urlsplit(self.url).path.strip("/"):
             self.url = f"{self.url.rstrip('/')}/openai/v1"
-        variable = self.profile.key_variable
+        variable, usual = self.profile.key_variable, os.getenv(f"{prefix}_API_KEY", "").strip()
+        if variable == ServerProfile().key_variable:  # the profile names none of its own
+            variable = f"{prefix}_API_KEY"
+        if self.is_another_vendors and re.fullmatch(vendor.own_keys, usual):
+            usual = ""
         if api_key is None:
-            api_key = os.getenv(variable) or os.getenv("OPENAI_API_KEY", "")
+            api_key = (variable != f"{prefix}_API_KEY" and os.getenv(variable)) or usual
+        self.key_variable = variable
         self._get_token = api_key if callable(api_key) else None
         self.key = "" if callable(api_key) else _checked(api_key)
         if self.profile.price_list and not (self.key or self._get_token):
@@ -48,23 +71,18 @@ class Endpoint:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
-    @property
-    def key_for_sdk(self) -> str | Callable[[], Awaitable[str]]:
-        if self._get_token is not None:
-            return partial(self._fresh_token, self._get_token)
-        return self.key or "none"  # the SDK insists on one
+    async def current_key(self) -> str:
+        if (get_token := self._get_token) is not None:
+            # In a thread, since a plain function may go to the network. In a list, since trio takes
+            # a coroutine from a thread for a mistake.
+            [token] = await anyio.to_thread.run_sync(lambda: [get_token()])
+            self.key = _checked(await token if inspect.isawaitable(token) else token)
+        return self.key
 
     def without_secrets(self, text: str) -> str:
         for secret in (self.key, unquote(urlsplit(self.url).password or "")):
             text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_KEY else text
         return " ".join(text.split())
-
-    async def _fresh_token(self, get_token: Callable[[], str | Awaitable[str]]) -> str:
-        # In a thread, since a plain function may go to the network. In a list, since trio takes
-        # a coroutine from a thread for a mistake.
-        [token] = await anyio.to_thread.run_sync(lambda: [get_token()])
-        self.key = _checked(await token if inspect.isawaitable(token) else token)
-        return self.key
 
 
 def _checked(key: str) -> str:

@@ -1,13 +1,42 @@
-"""What both APIs do alike with a message's parts and a reply's counts."""
+"""What the APIs do alike with a message's parts and a reply's counts."""
 
 import base64
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from agentflow import ChatMessage, FileContent, ProviderContent, Usage
+from agentflow import ChatMessage, CitationContent, FileContent, ModelError, ProviderContent, Usage
+
+PDF = "application/pdf"
 
 
 def data_url(file: FileContent) -> str:
     return f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+
+
+def text_in(file: FileContent) -> str | None:
+    """None for a PDF, or any other file that is not text."""
+    if file.media_type == PDF:
+        return None
+    with suppress(UnicodeError):
+        if "\0" not in (text := file.data.decode("utf-8-sig")):
+            return text
+    if file.media_type.startswith("text/"):
+        raise ModelError(f"The file {file.name!r} is not UTF-8 text. Save it as UTF-8.")
+    return None
+
+
+def read_citations(annotations: Iterable[dict[str, Any]]) -> list[CitationContent]:
+    """Each once. Chat Completions nests the fields that Responses has at the top."""
+    cited = (each.get("url_citation", each) for each in annotations)
+    found = (
+        CitationContent(
+            c.get("url") or "", c.get("title") or c.get("filename") or "", c.get("content") or ""
+        )
+        for c in cited
+        if c.get("url") or c.get("filename")
+    )
+    return list(dict.fromkeys(found))
 
 
 def own_data(message: ChatMessage, origin: str) -> dict[str, Any] | None:
@@ -17,7 +46,8 @@ def own_data(message: ChatMessage, origin: str) -> dict[str, Any] | None:
 
 
 def read_usage(usage: dict[str, Any], input_name: str, output_name: str) -> Usage:
-    cached = (usage.get(f"{input_name}_details") or {}).get("cached_tokens")
+    details = usage.get(f"{input_name}_details") or {}
+    cached = details.get("cached_tokens")
     reasoning = (usage.get(f"{output_name}_details") or {}).get("reasoning_tokens")
     read, written = int(usage.get(input_name) or 0), int(usage.get(output_name) or 0)
     # Some servers count thinking only in the total.
@@ -27,4 +57,5 @@ def read_usage(usage: dict[str, Any], input_name: str, output_name: str) -> Usag
         written + unlisted,
         cached_tokens=int(cached or usage.get("prompt_cache_hit_tokens") or 0),
         reasoning_tokens=int(reasoning or unlisted),
+        cache_write_tokens=int(details.get("cache_write_tokens") or 0),
     )

@@ -16,6 +16,8 @@ class ServerProfile:
     tools it goes in the prompt, unless `schema_beside_tools`. The `foreign_` fields are added to an
     assistant's message, or a call, that this server didn't write. The next three are for the
     Responses API. Without `names_tool_choice`, a forced tool is offered alone and required.
+    Without `shows_schema`, the server only constrains a reply, so the prompt has the schema too.
+    A call's id that doesn't match `call_id_pattern` is replaced.
     """
 
     name: str = "generic"
@@ -32,6 +34,8 @@ class ServerProfile:
     reports_cut_off: bool = False
     names_tool_choice: bool = False
     unsupported_settings: tuple[str, ...] = ()
+    shows_schema: bool = False
+    call_id_pattern: str = ".+"
 
 
 _AS_OPENAI: dict[str, Any] = {
@@ -41,6 +45,8 @@ _AS_OPENAI: dict[str, Any] = {
     "encrypts_reasoning": True,
     "reports_cut_off": True,
     "names_tool_choice": True,
+    "shows_schema": True,
+    "call_id_pattern": ".{1,40}",
 }
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -64,7 +70,28 @@ PROFILES = {
             key_variable="GEMINI_API_KEY",
             price_list="google",
             foreign_call_fields={"extra_content": _UNSIGNED},
+            shows_schema=True,
         ),
+        ServerProfile(
+            name="anthropic",
+            key_variable="ANTHROPIC_API_KEY",
+            price_list="anthropic",
+            typed_output="prompt",  # for its OpenAI-compatible API, which ignores a schema
+            needs_alternating_roles=False,
+            call_id_pattern="[A-Za-z0-9_-]+",
+        ),
+        ServerProfile(
+            name="openrouter", key_variable="OPENROUTER_API_KEY", price_list="openrouter"
+        ),
+        ServerProfile(name="groq", key_variable="GROQ_API_KEY", price_list="groq"),
+        ServerProfile(
+            name="mistral",
+            key_variable="MISTRAL_API_KEY",
+            price_list="mistral",
+            unsupported_settings=("seed",),  # which it calls random_seed
+            call_id_pattern="[A-Za-z0-9]{9}",
+        ),
+        ServerProfile(name="xai", key_variable="XAI_API_KEY", price_list="x-ai"),
         ServerProfile(name="vllm"),
         ServerProfile(name="ollama", unsupported_settings=("parallel_tool_calls",)),
         ServerProfile(name="llama.cpp", schema_as_response_format=True),
@@ -77,7 +104,22 @@ _BY_DOMAIN = {
     "cognitiveservices.azure.com": "azure",
     "api.deepseek.com": "deepseek",
     "generativelanguage.googleapis.com": "gemini",
+    "api.anthropic.com": "anthropic",
+    "openrouter.ai": "openrouter",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral",
+    "api.x.ai": "xai",
     "ollama.com": "ollama",
+}
+# Where OpenTelemetry's conventions have another name for a provider than ours or pydantic-ai's.
+NAMES_IN_TRACES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
 }
 _BY_LOCAL_PORT = {8000: "vllm", 8080: "llama.cpp", 11434: "ollama"}
 
@@ -94,7 +136,10 @@ def profile_for(url: str, chosen: ServerProfile | str | None) -> ServerProfile:
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1"):
         return PROFILES[_BY_LOCAL_PORT.get(parts.port or 0, "generic")]
-    matches = (
-        name for domain, name in _BY_DOMAIN.items() if f".{parts.hostname}".endswith(f".{domain}")
-    )
-    return PROFILES[next(matches, "generic")]
+    return PROFILES[vendor_at(url) or "generic"]
+
+
+def vendor_at(url: str) -> str | None:
+    """The name of the profile whose domain that is."""
+    host = f".{urlsplit(url).hostname}"
+    return next((name for domain, name in _BY_DOMAIN.items() if host.endswith(f".{domain}")), None)

@@ -1,11 +1,14 @@
 """Changing a request into one that a particular server accepts."""
 
+import base64
+import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentflow import ChatMessage, ChatRequest, TextContent
+from agentflow import ChatMessage, ChatRequest, Content, TextContent, ToolCall, ToolResult
 from providers.api.profiles import ServerProfile
 from providers.api.strict_schema import strict_form
 from providers.api.tool_calls import valid_name
@@ -18,23 +21,52 @@ _SCHEMA_RULE = "Give your final answer as nothing but JSON that fits this schema
 
 def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest, Json | None]:
     """With its `response_format`, if the server can be given one."""
-    request = with_choice_narrowed(request, profile)
-    messages, response_format = list(request.messages), None
+    request, response_format = with_choice_narrowed(request, profile), None
     if (schema := request.output_schema) is not None:
         way = profile.typed_output if profile.schema_beside_tools or not request.tools else "prompt"
         if way == "json_schema":
             strict = strict_form(schema)
             described = {"name": valid_name(schema.get("title", "")), "schema": strict or schema}
             response_format = {"type": way, way: described | {"strict": strict is not None}}
-        else:
-            response_format = {"type": way} if way == "json_object" else None
-            rule = f"{_SCHEMA_RULE} {json.dumps(schema)}"
-            messages.insert(
-                bool(messages and messages[0].role == "system"), ChatMessage("system", rule)
-            )
+        elif way == "json_object":
+            response_format = {"type": way}
+        if not (way == "json_schema" and profile.shows_schema):
+            request = with_schema_in_prompt(request)
+    messages = with_valid_ids(request.messages, profile.call_id_pattern)
     if profile.needs_alternating_roles:
         messages = _alternating(messages)
     return replace(request, messages=messages), response_format
+
+
+def with_schema_in_prompt(request: ChatRequest) -> ChatRequest:
+    messages = list(request.messages)
+    rule = f"{_SCHEMA_RULE} {json.dumps(request.output_schema, ensure_ascii=False)}"
+    messages.insert(bool(messages and messages[0].role == "system"), ChatMessage("system", rule))
+    return replace(request, messages=messages)
+
+
+def with_valid_ids(messages: Sequence[ChatMessage], pattern: str) -> list[ChatMessage]:
+    """Another vendor's call id may not do. It then becomes a digest, the same in every request."""
+
+    def valid(id: str) -> str:
+        if re.fullmatch(pattern, id):
+            return id
+        digest = base64.b32encode(hashlib.sha256(id.encode(errors="replace")).digest()).decode()
+        return digest[:24] if re.fullmatch(pattern, digest[:24]) else digest[:9]
+
+    def mended(part: Content) -> Content:
+        if isinstance(part, ToolCall) and (id := valid(part.id)) != part.id:
+            return replace(part, id=id)
+        if isinstance(part, ToolResult) and (id := valid(part.call_id)) != part.call_id:
+            return replace(part, call_id=id)
+        return part
+
+    return [
+        m
+        if (contents := tuple(map(mended, m.contents))) == m.contents
+        else replace(m, contents=contents)
+        for m in messages
+    ]
 
 
 def with_choice_narrowed(request: ChatRequest, profile: ServerProfile) -> ChatRequest:

@@ -1,5 +1,6 @@
 """Fitting a JSON schema to the strict mode of structured outputs."""
 
+import re
 from typing import Any
 
 _NESTED = {"properties", "$defs", "items", "anyOf"}
@@ -9,6 +10,7 @@ _KEPT = {
     *("pattern", "format", "minLength", "maxLength", "minItems", "maxItems"),
 }
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_NOT_REGULAR = re.compile(r"\(\?<?[=!]|\\[1-9]")  # a look-around, or a back-reference
 
 
 class _InexpressibleError(Exception):
@@ -25,7 +27,10 @@ def strict_form(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 def _strict(schema: dict[str, Any]) -> dict[str, Any]:
     if "$ref" in schema:  # a reference may have no keywords beside it
-        return {"$ref": schema["$ref"]}
+        reference, description = {"$ref": schema["$ref"]}, schema.get("description")
+        return {"anyOf": [reference], "description": description} if description else reference
+    if _NOT_REGULAR.search(schema.get("pattern", "")):
+        raise _InexpressibleError
     is_open = schema.get("additionalProperties") or not {"type", "anyOf", "enum"} & schema.keys()
     unknown = schema.keys() - _KEPT - _NESTED - {"default", "examples", "additionalProperties"}
     if is_open or unknown or schema.get("format", "date") not in _FORMATS:

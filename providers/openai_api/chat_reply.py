@@ -1,6 +1,7 @@
 """Putting a streamed Chat Completions reply back together."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,10 +15,12 @@ from agentflow import (
     TextContent,
     Usage,
 )
-from providers.api.parts import read_usage
+from providers.api.base import Assembler
+from providers.api.parts import read_citations, read_usage
 from providers.api.tool_calls import read_call
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_STREAMED = {"reasoning.text": "text", "reasoning.summary": "summary"}  # of each kind of detail
 
 
 @dataclass(slots=True)
@@ -28,24 +31,36 @@ class _PartialCall:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-class ChatAssembler:
-    """A reply being built from chunks: plain dicts, any field of which may be missing or null."""
-
+class ChatAssembler(Assembler):
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._reasoning_field = ""
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._new_reasoning = ""
+        self._details: list[dict[str, Any]] = []
+        self._annotations: list[dict[str, Any]] = []
+        self._model: str | None = None
         self._refusal: list[str] = []
         self._calls: list[_PartialCall] = []
         self._call_at: dict[int | None, _PartialCall] = {}
         self._finish_reason: str | None = None
         self._usage = Usage()
 
-    @property
-    def is_complete(self) -> bool:
-        return self._finish_reason is not None
+    def note_end(self, stream: Any) -> None:
+        self.is_complete |= stream.is_done
+
+    def takes_error(self, body: object) -> bool:
+        """Groq checks a call itself. Ours is the check whose complaint goes back to the model."""
+        with suppress(LookupError, TypeError, ValueError):
+            error: Any = body
+            written = json.loads(error["failed_generation"])
+            if error["code"] == "tool_use_failed":
+                self._calls, self._call_at = [], {}
+                function = {"name": "" + written["name"], "arguments": written["arguments"]}
+                self._add_to_call({"function": function})
+                self.is_complete = True
+                return True
+        return False
 
     def finish(self) -> ChatReply:
         text = "".join(self._text)
@@ -61,21 +76,34 @@ class ChatAssembler:
         if text:
             contents.append(TextContent(text))
         contents += [read_call(call.name, "".join(call.arguments), call.id) for call in self._calls]
-        if self._reasoning or any(call.extras for call in self._calls):
-            own = {self._reasoning_field: "".join(self._reasoning)} if self._reasoning else {}
+        contents += read_citations(self._annotations)
+        own: dict[str, Any] = {"reasoning_details": self._details} if self._details else {}
+        if self._reasoning_field:
+            own[self._reasoning_field] = "".join(self._reasoning)
+        if own or any(call.extras for call in self._calls):
             data = {"message": own, "calls": [call.extras for call in self._calls]}
             contents.append(ProviderContent(self._origin, data))
-        return ChatReply(contents, self._usage, truncated=self._finish_reason == "length")
+        return ChatReply(contents, self._usage, self._finish_reason == "length", model=self._model)
 
     def add(self, chunk: dict[str, Any]) -> str:
-        """Returns the text that the chunk adds."""
+        self._model = self._model or chunk.get("model")
         if usage := chunk.get("usage"):
             self._usage = read_usage(usage, "prompt_tokens", "completion_tokens")
         if not chunk.get("choices"):
             return ""
         choice = chunk["choices"][0]
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        if reason := choice.get("finish_reason"):
+            self._finish_reason, self.is_complete = reason, True
         delta = choice.get("delta") or {}
+        text = delta.get("content") or ""
+        if len(delta) > ("content" in delta):
+            self._add_what_is_not_text(delta)
+        if not isinstance(text, str):
+            text = self._text_among(text)
+        self._text.append(text)
+        return text
+
+    def _add_what_is_not_text(self, delta: dict[str, Any]) -> None:
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
         for name in _REASONING_FIELDS:
@@ -83,18 +111,28 @@ class ChatAssembler:
                 self._reasoning.append(reasoning)
                 self._reasoning_field, self._new_reasoning = name, reasoning
                 break
+        for piece in delta.get("reasoning_details") or ():
+            self._add_detail(piece)
+        self._annotations += delta.get("annotations") or ()
         if refusal := delta.get("refusal"):
             self._refusal.append(refusal)
-        text = delta.get("content") or ""
-        if not isinstance(text, str):
-            raise TypeError("content is not a string")
-        self._text.append(text)
-        return text
 
-    def take_reasoning(self) -> str:
-        """That of the last chunk."""
-        reasoning, self._new_reasoning = self._new_reasoning, ""
-        return reasoning
+    def _text_among(self, parts: list[dict[str, Any]]) -> str:
+        """Mistral's content is a list, in which thinking has parts of its own."""
+        thoughts = (each for part in parts for each in part.get("thinking") or ())
+        if reasoning := "".join(each.get("text", "") for each in thoughts):
+            self._reasoning.append(reasoning)
+            self._new_reasoning = reasoning
+        return "".join(part["text"] for part in parts if part["type"] == "text")
+
+    def _add_detail(self, piece: dict[str, Any]) -> None:
+        """OpenRouter streams a block in pieces, and wants it back whole, with its signature."""
+        last, streamed = self._details[-1] if self._details else {}, _STREAMED.get(piece["type"])
+        if streamed and all(last.get(name) == piece.get(name) for name in ("type", "index")):
+            text = (last.get(streamed) or "") + (piece.get(streamed) or "")
+            last |= {name: value for name, value in piece.items() if value} | {streamed: text}
+        else:
+            self._details.append(dict(piece))
 
     def _add_to_call(self, piece: dict[str, Any]) -> None:
         index, call_id = piece.get("index"), piece.get("id") or ""

@@ -11,7 +11,7 @@ from agentflow import (
     TextContent,
     Tool,
 )
-from providers.api.parts import data_url, own_data
+from providers.api.parts import data_url, own_data, text_in
 from providers.api.profiles import ServerProfile
 from providers.api.repairs import repaired
 from providers.api.tool_calls import valid_name, written_arguments
@@ -42,7 +42,8 @@ def _messages(message: ChatMessage, profile: ServerProfile, origin: str) -> list
         return [_assistant(message, profile, origin)]
     parts = [part for part in map(_part, message.contents) if part is not None]
     has_media = message.role == "user" and any(part["type"] != "text" for part in parts)
-    return [{"role": message.role, "content": parts if has_media else message.text}]
+    text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+    return [{"role": message.role, "content": parts if has_media else text}]
 
 
 def _assistant(message: ChatMessage, profile: ServerProfile, origin: str) -> Json:
@@ -72,6 +73,10 @@ def _part(content: Content) -> Json | None:
             return {"type": "text", "text": text}
         case ImageContent(url):
             return {"type": "image_url", "image_url": {"url": url}}
+        case FileContent(media_type=kind) if kind.startswith("image/"):
+            return _part(ImageContent(data_url(content)))
+        case FileContent(name=name) if (words := text_in(content)) is not None:  # only PDF is taken
+            return _part(TextContent(f"The file {name}:\n{words}"))
         case FileContent(name=name):
             return {"type": "file", "file": {"filename": name, "file_data": data_url(content)}}
     return None

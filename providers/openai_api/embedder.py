@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentflow import ConfigurationError, Embedder, InvalidInputError, ModelError, Retry, Usage
-from providers.api.connection import Connection
 from providers.api.endpoint import Key
 from providers.api.profiles import ServerProfile
+from providers.openai_api.connection import OpenAIConnection
 from providers.options import check_options
 from providers.prices import priced
 
@@ -40,9 +40,10 @@ class OpenAIEmbedder(Embedder):
         check_options(model=model, retry=retry, batch_size=batch_size)
         if batch_size < 1:
             raise ConfigurationError("batch_size must be 1 or more.")
-        self._connection = Connection(base_url, api_key, client, profile, timeout)
+        self._connection = OpenAIConnection(base_url, api_key, client, profile, timeout)
         self._batch_size = batch_size
         self.model, self.retry = model, retry
+        self.provider = self._connection.endpoint.profile.name
 
     def __repr__(self) -> str:
         return f"OpenAIEmbedder({self.model!r}, base_url='{self._connection.endpoint}')"
@@ -88,4 +89,4 @@ class OpenAIEmbedder(Embedder):
         if len(vectors) != len(batch):
             raise ModelError(f"{endpoint} did not answer with one embedding for each text.")
         usage = Usage(tokens or sum(map(len, batch)) // 3, is_estimate=not tokens)
-        return vectors, priced(usage, self.model, endpoint.profile.price_list)
+        return vectors, priced(usage, endpoint.profile.price_list, reply.get("model"), self.model)

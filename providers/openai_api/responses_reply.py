@@ -11,29 +11,27 @@ from agentflow import (
     ReasoningContent,
     TextContent,
 )
+from providers.api.base import Assembler
 from providers.api.failures import StreamError
-from providers.api.parts import read_usage
+from providers.api.parts import read_citations, read_usage
 from providers.api.tool_calls import read_call
 
 Json = dict[str, Any]
 
 
-class ResponsesAssembler:
+class ResponsesAssembler(Assembler):
     """A reply being built from events. At `cut_off_at` tokens it counts as cut off."""
 
     def __init__(self, origin: str, cut_off_at: int | None, is_typed: bool) -> None:
         self._is_typed = is_typed  # if so, remarks before the answer are no part of it
-        self.is_complete = False
         self._origin = origin
         self._cut_off_at = cut_off_at
         self._text: list[str] = []
-        self._new_reasoning = ""
         self._is_commentary = False
         self._items: list[Json] = []
         self._response: Json = {}
 
     def add(self, event: Json) -> str:
-        """Returns the text that the event adds."""
         match event["type"]:
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._new_reasoning = "" + event["delta"]
@@ -57,11 +55,6 @@ class ResponsesAssembler:
                 raise StreamError(event)
         return ""
 
-    def take_reasoning(self) -> str:
-        """That of the last event."""
-        reasoning, self._new_reasoning = self._new_reasoning, ""
-        return reasoning
-
     def _is_aside(self, item: Json) -> bool:
         return self._is_typed and item.get("phase") == "commentary"
 
@@ -84,13 +77,13 @@ class ResponsesAssembler:
         contents: list[Content] = [ReasoningContent("\n\n".join(thoughts))] if thoughts else []
         contents += [TextContent(text)] if text else []
         contents += [_call(item) for item in items if item["type"] == "function_call"]
+        contents += read_citations(a for part in parts for a in part.get("annotations") or ())
         if kept := _worth_sending_back(items):
             contents.append(ProviderContent(self._origin, {"items": kept}))
         usage = read_usage(self._response.get("usage") or {}, "input_tokens", "output_tokens")
         is_at_limit = self._cut_off_at is not None and usage.output_tokens >= self._cut_off_at
-        return ChatReply(
-            contents, usage, is_at_limit or self._response.get("status") == "incomplete"
-        )
+        is_cut = is_at_limit or self._response.get("status") == "incomplete"
+        return ChatReply(contents, usage, is_cut, model=self._response.get("model"))
 
 
 def _thoughts(item: Json) -> list[Json]:

@@ -91,6 +91,8 @@ def _part(content: Content) -> Json | None:
             return {"type": "input_text", "text": text}
         case ImageContent(url):
             return {"type": "input_image", "image_url": url, "detail": "auto"}
+        case FileContent(media_type=kind) if kind.startswith("image/"):
+            return _part(ImageContent(data_url(content)))
         case FileContent(name=name):
             return {"type": "input_file", "filename": name, "file_data": data_url(content)}
     return None

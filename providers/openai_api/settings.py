@@ -21,6 +21,16 @@ def responses_settings(request: ChatRequest) -> Json:
     return _shared(request, named) | {"reasoning": {"effort": effort} if effort else None}
 
 
+def as_for_responses(extra_body: Json) -> Json:
+    """Fields that were written for Chat Completions."""
+    fields = dict(extra_body)
+    if effort := fields.pop("reasoning_effort", None):
+        fields["reasoning"] = {"effort": effort}
+    if most := fields.pop("max_completion_tokens", None):
+        fields["max_output_tokens"] = most
+    return fields
+
+
 def _shared(request: ChatRequest, named_choice: Json) -> Json:
     settings = request.settings
     fields: Json = {"temperature": settings.temperature, "top_p": settings.top_p}

@@ -52,3 +52,11 @@ async def test_with_no_network_it_estimates_and_says_so_once(hangs, loads, caplo
     counts = [(await tokenizer())("你好" * 50) for _ in range(3)]
     over.set()
     assert (len(tries), caplog.text.count("estimates"), min(counts) >= 100) == (1, 1, True)
+
+
+async def test_a_million_spaces_are_counted(loads, monkeypatch):
+    monkeypatch.setattr(encodings, "_PATIENCE", 30)
+    ranks = {bytes([n]): n for n in range(256)}
+    options = {"pat_str": r"\s+(?!\S)|\s+|\S+", "mergeable_ranks": ranks, "special_tokens": {}}
+    loads(lambda name: tiktoken.Encoding(name, **options))
+    assert (await tokenizer())(" " * 1_000_000 + "x") == 1_000_001

@@ -137,7 +137,10 @@ async def test_a_reply_cut_off_in_its_reasoning_sends_no_orphan_back(server):
             reply(status="failed", error={"code": "server_error", "message": "Oops"}),
             "ModelUnavailableError",
         ),
-        (reply(status="failed", error={"code": "invalid_prompt", "message": "Bad"}), "ModelError"),
+        (
+            reply(status="failed", error={"code": "invalid_prompt", "message": "Bad"}),
+            "ContentFilterError",
+        ),
         (
             reply(status="incomplete", incomplete_details={"reason": "content_filter"}),
             "ContentFilterError",
