@@ -1,6 +1,8 @@
 """Model clients, embedders and MCP tools for agentflow."""
 
+from providers.anthropic_api.client import AnthropicClient
 from providers.api.profiles import ServerProfile
+from providers.bridge.client import PydanticAIClient
 from providers.local.client import LocalChatClient
 from providers.local.embedder import LocalEmbedder
 from providers.mcp_servers import mcp_tools
@@ -8,11 +10,13 @@ from providers.openai_api.clients import OpenAIChatClient, OpenAIResponsesClient
 from providers.openai_api.embedder import OpenAIEmbedder
 
 __all__ = [
+    "AnthropicClient",
     "LocalChatClient",
     "LocalEmbedder",
     "OpenAIChatClient",
     "OpenAIEmbedder",
     "OpenAIResponsesClient",
+    "PydanticAIClient",
     "ServerProfile",
     "mcp_tools",
 ]

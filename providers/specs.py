@@ -3,11 +3,15 @@
 import os
 
 from agentflow import ChatClient, ConfigurationError
+from providers.anthropic_api.client import AnthropicClient
+from providers.bridge.client import PydanticAIClient
 from providers.local.client import LocalChatClient
 from providers.openai_api.clients import OpenAIChatClient, OpenAIResponsesClient
 
 
 def openai(name: str | None, base_url: str | None) -> ChatClient:
+    if (name or "").startswith("claude-") and not (base_url or os.getenv("OPENAI_BASE_URL")):
+        raise ConfigurationError(f"{name} is not OpenAI's. Name it as anthropic:{name}.")
     return OpenAIChatClient(name, base_url=base_url, profile=os.getenv("AGENTFLOW_PROFILE"))
 
 
@@ -21,6 +25,14 @@ def azure(name: str | None, base_url: str | None) -> ChatClient:
             "Azure needs its address: set AZURE_OPENAI_ENDPOINT or --base-url."
         )
     return OpenAIChatClient(name, base_url=url, profile="azure")
+
+
+def anthropic(name: str | None, base_url: str | None) -> ChatClient:
+    return AnthropicClient(name or "", base_url=base_url)
+
+
+def pydantic_ai(name: str | None, base_url: str | None) -> ChatClient:
+    return PydanticAIClient(name or "", base_url=base_url)
 
 
 def local(name: str | None, base_url: str | None) -> ChatClient:

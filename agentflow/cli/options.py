@@ -38,7 +38,7 @@ Metadata = Annotated[
 ]
 Model = Annotated[
     str | None,
-    typer.Option("--model", help="NAME, responses:NAME, azure:DEPLOYMENT, or local[:REPO]."),
+    typer.Option("--model", help="NAME, anthropic:NAME, local, or another spec."),
 ]
 BaseUrl = Annotated[str | None, typer.Option("--base-url", help="An OpenAI-compatible server.")]
 _STORE = typer.Option(

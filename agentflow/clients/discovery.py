@@ -7,13 +7,16 @@ from agentflow.clients.client import ChatClient
 from agentflow.errors import ConfigurationError
 from agentflow.support.arguments import checked
 
+_NEVER_OPENAI = ("anthropic", "pydantic-ai")  # even where an old install has no such entry point
+
 
 @checked(ConfigurationError)
 def load_client(spec: str | None = None, *, base_url: str | None = None) -> ChatClient:
-    """The client for `NAME`, `responses:NAME`, `azure:DEPLOYMENT` or `local[:REPO_OR_FOLDER]`.
+    """The client for a spec such as `NAME`, `anthropic:NAME` or `local[:REPO_OR_FOLDER]`.
 
-    `spec` defaults to AGENTFLOW_MODEL. With no model, key or base URL set anywhere, the embedded
-    model is used, and a line on stderr says so.
+    The others are `responses:NAME`, `azure:DEPLOYMENT` and `pydantic-ai:PROVIDER:NAME`. `spec`
+    defaults to AGENTFLOW_MODEL. With no model, key or base URL set anywhere, the embedded model is
+    used, and a line on stderr says so.
     """
     from importlib.metadata import entry_points  # slow to import, and seldom needed
 
@@ -27,7 +30,8 @@ def load_client(spec: str | None = None, *, base_url: str | None = None) -> Chat
         )
     providers = entry_points(group="agentflow.providers")
     provider, _, name = spec.partition(":")
-    if provider not in providers.names:  # a plain name may hold a colon, as in llama3:8b
+    # A plain name may hold a colon, as in llama3:8b.
+    if provider not in (*providers.names, *_NEVER_OPENAI):
         provider, name = "openai", spec
     try:
         make_client = providers[provider].load()

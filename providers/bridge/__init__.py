@@ -1,0 +1,1 @@
+"""Any model of pydantic-ai's as one of our clients."""
