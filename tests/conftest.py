@@ -20,7 +20,20 @@ def _no_configured_model(monkeypatch):
     for name in list(os.environ):
         if (
             name.startswith(
-                ("OPENAI_", "AZURE_OPENAI_", "DEEPSEEK_", "GEMINI_", "OTEL_", "TEMPORAL_")
+                (
+                    "OPENAI_",
+                    "AZURE_OPENAI_",
+                    "DEEPSEEK_",
+                    "GEMINI_",
+                    "OTEL_",
+                    "TEMPORAL_",
+                    "ANTHROPIC_",
+                    "GOOGLE_",
+                    "GROQ_",
+                    "MISTRAL_",
+                    "OPENROUTER_",
+                    "XAI_",
+                )
             )
             or name in _OURS
         ):

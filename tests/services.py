@@ -15,6 +15,8 @@ import pytest
 
 _INSTALLED_BY_CI = [
     Path(__file__).parents[1] / ".tools/bin",
+    Path(__file__).parents[1] / ".tools/llama/bin",
+    Path("/usr/sbin"),
     *Path("/usr/lib/postgresql").glob("*/bin"),
 ]
 

@@ -8,7 +8,7 @@ import pytest
 import agentflow
 from agentflow.agents.chat_agent import AgentOptions
 from providers import OpenAIChatClient
-from providers.api.base import ClientOptions
+from providers.openai_api.clients import ClientOptions
 from tests import api_page
 from tests.api_page import EXPORTED, MODULES, members
 
@@ -47,6 +47,7 @@ def test_every_error_is_an_agentflow_error():
 
 def test_importing_loads_no_heavy_library():
     heavy = {"openai", "tiktoken", "typer", "rich", "mistralrs", "numpy", "psycopg", "temporalio"}
+    heavy |= {"anthropic", "pydantic_ai", "google", "httpx2", "mcp"}
     imports = "import sys, agentflow, orchestrations, providers"
     program = f"{imports}; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

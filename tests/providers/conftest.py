@@ -3,6 +3,8 @@ import json
 import httpx
 import pytest
 
+from tests.providers.vendors import serving_vendors
+
 
 class Server:
     """Any URL under the real SDK. `answer(body)` gives bytes, or a whole response."""
@@ -33,3 +35,9 @@ class Server:
 @pytest.fixture
 def server(httpx2_mock):
     return Server(httpx2_mock)
+
+
+@pytest.fixture
+def vendors():
+    with serving_vendors() as served:
+        yield served
