@@ -119,3 +119,22 @@ class Temporal(Service):
             *("--dynamic-config-value", "frontend.enableServerVersionCheck=false"),
             *("--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000"),
         ]
+
+
+class PgBouncer(Service):
+    program, greeting, user = "pgbouncer", "process up", Postgres.user
+
+    def __init__(self, postgres, mode):
+        self._postgres, self._mode = postgres, mode
+
+    def prepare(self):
+        self.folder.chmod(0o755)
+        self.url = f"postgresql://test@127.0.0.1:{self.port}/postgres"
+        (self.folder / "settings").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._postgres.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = {self._mode}\n"
+        )
+
+    def arguments(self):
+        return ["settings"]

@@ -9,7 +9,8 @@ from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import open_store
 from agentflow.stores import PostgresStore
 from tests.flows import counting
-from tests.services import Postgres, free_port, until
+from tests.kit import chain, relay
+from tests.services import PgBouncer, Postgres, free_port, until
 
 
 async def test_many_stores_create_the_tables_at_once(postgres):
@@ -119,3 +120,14 @@ async def test_newer_tables_are_refused(postgres):
         connection.execute("INSERT INTO agentflow_schema VALUES (3)")
     with pytest.raises(StoreError, match="Upgrade"):
         await PostgresStore(url).list_runs()
+
+
+async def test_a_pooler_works_in_session_mode_and_is_refused_in_transaction_mode(postgres):
+    workflow = chain(relay("a"))
+    with PgBouncer(postgres, "session") as pooler:
+        assert (await workflow.run("Hi", store=PostgresStore(pooler.url))).text == "Hi a"
+    with (
+        PgBouncer(postgres, "transaction") as pooler,
+        pytest.raises(StoreError, match="transaction mode"),
+    ):
+        await workflow.run("Hi", store=PostgresStore(pooler.url))

@@ -14,7 +14,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
-from agentflow.errors import ConfigurationError
+from agentflow.errors import ConfigurationError, StoreError
 from agentflow.stores.postgres.schema import Connection, set_up
 from agentflow.stores.threads import MOST_THREADS
 
@@ -51,6 +51,7 @@ class Database:
         """A connection outside the pool, to a database that has our tables."""
         connection = psycopg.connect(**self._settings)
         try:
+            self._refuse_shared_sessions(connection)
             _limit_waits(self._timeout, connection)
             self.has_index = set_up(connection)
         except BaseException:
@@ -79,6 +80,18 @@ class Database:
         if self._pool is not None:
             self._pool.close()
 
+    def _refuse_shared_sessions(self, connection: Connection) -> None:
+        """A run's lock belongs to a session, which a pooler in transaction mode passes around."""
+        if (first := _session_of(connection)) == connection.info.backend_pid:  # no pooler
+            return
+        with psycopg.connect(**self._settings) as other:
+            seen = [_session_of(each) for _ in range(3) for each in (other, connection)]
+        if first in seen[::2] or set(seen[1::2]) != {first}:
+            raise StoreError(
+                f"{self.name} is behind a pooler in transaction mode, such as PgBouncer's, where "
+                "runs can't be locked. Connect directly, or use session mode."
+            )
+
     def _open_pool(self, instead_of: Pool | None = None) -> Pool:
         with self._lock:
             if self._pool is None or self._pool is instead_of:
@@ -102,6 +115,11 @@ class Database:
 def _rows_of(connection: Connection, query: str, arguments: Any) -> list[Any]:
     cursor = connection.execute(query, arguments)
     return cursor.fetchall() if cursor.description else []
+
+
+def _session_of(connection: Connection) -> int:
+    [(process_id,)] = connection.execute("SELECT pg_backend_pid()", prepare=False)
+    return int(process_id)
 
 
 def _limit_waits(seconds: float, connection: Connection) -> None:
