@@ -18,7 +18,7 @@ from agentflow.temporal.workflow import ACTIVATE, ADVANCE, RUN_ITEM, WAKE, Progr
 
 T = TypeVar("T")
 
-HEARTBEAT_INTERVAL = 0.5
+_HEARTBEAT_INTERVAL = 0.5  # seconds. The SDK sends the latest only as often as the timeout needs.
 
 
 class Activities:
@@ -60,7 +60,7 @@ async def _with_heartbeats(work: Callable[[], Awaitable[T]]) -> T:
         async with background_tasks() as tasks:
             tasks.start_soon(run)
             while not results:
-                with anyio.move_on_after(HEARTBEAT_INTERVAL):
+                with anyio.move_on_after(_HEARTBEAT_INTERVAL):
                     await is_done.wait()
                 if not (results or activity.info().is_local):
                     activity.heartbeat()

@@ -21,7 +21,7 @@ from agentflow.stores.store import Store
 from agentflow.support.arguments import checked
 from agentflow.support.ids import new_id
 from agentflow.support.tasks import background_tasks
-from agentflow.temporal.activities import HEARTBEAT_INTERVAL, Activities
+from agentflow.temporal.activities import Activities
 from agentflow.temporal.service import Service
 from agentflow.temporal.workflow import Drive
 from agentflow.workflow.workflow import Workflow
@@ -104,7 +104,6 @@ class TemporalEngine(ExternalEngine):
                 activities.wake,
             ],
             max_concurrent_activities=concurrency,
-            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_INTERVAL),
             # The default would wait 10 s for a dead worker that had the workflow cached.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=SHUTDOWN_GRACE),
