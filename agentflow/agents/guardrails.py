@@ -12,6 +12,7 @@ from agentflow.agents.view import view_for
 from agentflow.errors import ContractError, GuardrailError, WorkflowBuildError
 from agentflow.events import GuardrailEvent
 from agentflow.execution.scopes import current_call
+from agentflow.execution.tracing import current_tracer
 from agentflow.messages.message import PROMPT, ChatMessage
 from agentflow.messages.refusals import UNCHECKED, refusal_mark, without_refused
 from agentflow.models.model import ChatReply, ChatRequest
@@ -42,7 +43,11 @@ class Guardrail(Middleware):
         self._reply = reply
 
     async def _reason_against(self, text: str, ctx: AgentContext) -> str | None:
-        reason = await awaited(self._check(text, ctx) if self._takes_context else self._check(text))
+        with (tracer := current_tracer()).span("guardrail", self._stage):
+            reason = await awaited(self._check(text, *[ctx] * self._takes_context))
+            tracer.note({"agentflow.guardrail.refused": reason is not None})
+            if isinstance(reason, str):
+                tracer.note_content("agentflow.guardrail.reason", reason)
         if reason is None:
             return None
         if not isinstance(reason, str):

@@ -34,7 +34,8 @@ async def complete_turn(agent: Agent, turn: AgentTurn) -> AgentResponse:
     scope, transcript, _, _ = parts_of(turn)
     name, previous = scope.agent_name, current_turn.set(scope)
     try:
-        with scope.tracer.span("invoke_agent", name, {"gen_ai.agent.name": name}):
+        about = {"gen_ai.agent.name": name, "gen_ai.conversation.id": scope.node and scope.run_id}
+        with scope.tracer.span("invoke_agent", name, about):
             async with scope.path:
                 value = await _valid_value(agent, turn)
     finally:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from agentflow.errors import ContractError
+from agentflow.execution.tracing import OFF, current_tracer
 from agentflow.support.shapes import type_name
 
 Given = TypeVar("Given")
@@ -40,8 +41,12 @@ class Chain(Generic[Given, Result]):
             self.middleware[index],
             partial(self._from, index + 1, given_type, was_inside),
         )
-        with _marking(True):
-            result = await getattr(each, self.method)(given, call_next, self.context)
+        method = getattr(each, self.method)
+        is_inherited = getattr(method, "__qualname__", "") == f"Middleware.{self.method}"
+        # A guardrail's span is around its check.
+        tracer = OFF if is_inherited or hasattr(each, "_stage") else current_tracer()
+        with _marking(True), tracer.span("middleware", f"{type(each).__name__}.{self.method}"):
+            result = await method(given, call_next, self.context)
         if not isinstance(result, self.result_type):
             raise ContractError(
                 f"{type(each).__name__}.{self.method} must return a {self.result_type.__name__}, "

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -12,6 +12,8 @@ from agentflow.support.secrets import without_keys, without_secrets
 
 _CONTENT_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _NO_SPAN = nullcontext()
+# Those of the conventions. Any other kind of span is our own.
+_OPERATIONS = ("invoke_workflow", "invoke_agent", "chat", "execute_tool", "embeddings")
 
 
 class Tracer:
@@ -34,8 +36,8 @@ class Tracer:
     def carrier(self) -> dict[str, str]:
         return {}
 
-    def continuing(self, carrier: dict[str, str]) -> AbstractContextManager[None]:
-        """Inside, spans hang under the one that made `carrier`, in another process."""
+    def continuing(self, carrier: Mapping[str, str]) -> AbstractContextManager[None]:
+        """Inside, spans hang under the one that made `carrier`, in another task or process."""
         return _NO_SPAN
 
 
@@ -51,13 +53,17 @@ class _OpenTelemetry(Tracer):
         self, kind: str, subject: object, attributes: dict[str, Any] | None = None
     ) -> Iterator[None]:
         trace = self._trace
-        if kind in ("step", "node"):
-            attributes = {f"agentflow.{kind}": subject}
-        else:
-            attributes = {"gen_ai.operation.name": kind, **(attributes or {})}
+        label = (
+            {"gen_ai.operation.name": kind}
+            if kind in _OPERATIONS
+            else {f"agentflow.{kind}": subject}
+        )
+        attributes = label | (attributes or {})
         with self._tracer.start_as_current_span(
             kind if subject is None else f"{kind} {subject}",
-            kind=trace.SpanKind.CLIENT if kind == "chat" else trace.SpanKind.INTERNAL,
+            kind=trace.SpanKind.CLIENT
+            if kind in ("chat", "embeddings")
+            else trace.SpanKind.INTERNAL,
             attributes={name: value for name, value in attributes.items() if value is not None},
             record_exception=False,  # an error's text may quote a message
             set_status_on_exception=False,
@@ -71,7 +77,8 @@ class _OpenTelemetry(Tracer):
                 raise
 
     def note(self, attributes: dict[str, Any]) -> None:
-        self._trace.get_current_span().set_attributes(attributes)
+        known = {name: value for name, value in attributes.items() if value is not None}
+        self._trace.get_current_span().set_attributes(known)
 
     def carrier(self) -> dict[str, str]:
         from opentelemetry.propagate import inject
@@ -80,10 +87,10 @@ class _OpenTelemetry(Tracer):
         return headers
 
     @contextmanager
-    def continuing(self, carrier: dict[str, str]) -> Iterator[None]:
+    def continuing(self, carrier: Mapping[str, str]) -> Iterator[None]:
         from opentelemetry import context, propagate
 
-        token = context.attach(propagate.extract(carrier))
+        token = context.attach(propagate.extract(carrier, context.get_current()))
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from agentflow.execution.connections import Connections
 from agentflow.execution.retry import Retry
 from agentflow.execution.scopes import current_call
+from agentflow.execution.tracing import current_tracer
 from agentflow.messages.response import Usage
 from agentflow.models.model import Model
 from agentflow.models.retries import with_model_retries
@@ -37,11 +38,17 @@ class Embedder(ABC):
         """
         call = current_call.get()
         node = call.node if call is not None and call.is_open else None
+        provider = self.provider or type(self).__name__
+        about = {"gen_ai.provider.name": provider, "gen_ai.request.model": self.model}
 
         async def attempt() -> list[list[float]]:
             if node is not None:
                 await node.run.budget.reserve_call(node.run.full_id(node.id), _NAME_IN_USAGE)
-            vectors, usage = await request()
+            with (tracer := current_tracer()).span("embeddings", self.model, about):
+                vectors, usage = await request()
+                size = len(vectors[0]) if vectors else None
+                tracer.note({"gen_ai.embeddings.dimension.count": size})
+                tracer.note({"gen_ai.usage.input_tokens": usage.input_tokens})
             if node is not None:
                 node.run.budget.spend(_NAME_IN_USAGE, replace(usage, model_calls=0))
                 node.run.note_usage(replace(usage, model_calls=1))

@@ -15,7 +15,7 @@ from agentflow.messages.response import Usage
 from agentflow.models import retries
 from agentflow.models.model import ChatReply, ChatRequest, Model, Write
 from agentflow.models.pacing import slot_of
-from agentflow.models.spans import note_reply, request_attributes
+from agentflow.models.spans import note_reply, note_request, request_attributes
 from agentflow.models.thinking import ThinkingFilter, with_thinking_apart
 from agentflow.models.tokens import estimate, tokens_in
 
@@ -64,6 +64,7 @@ class MeteredCall:
             about = None if tracer is OFF else request_attributes(client, request)
             try:
                 with tracer.span("chat", client.model, about):
+                    note_request(tracer, request)
                     return await self._complete(client, request, write, attempt)
             finally:
                 _attempt.reset(previous)
@@ -88,7 +89,7 @@ class MeteredCall:
             reply = replace(reply, usage=replace(usage, model_calls=1))
             self.answered.append((request, with_thinking_apart(reply), perf_counter() - start))
             if self._scope.tracer is not OFF:
-                note_reply(self._scope.tracer, request, reply)
+                note_reply(self._scope.tracer, reply)
         return reply
 
     async def _reserve(self) -> None:

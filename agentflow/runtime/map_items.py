@@ -59,7 +59,8 @@ class Items:
             outer.root.journal, item_key(outer.key, index), (*outer.order, index), outer
         )
         try:
-            result = await self._result_of(root, name, self.values[index])
+            with self.call.node.run.tracer.span("item", name):
+                result = await self._result_of(root, name, self.values[index])
         except Parked as parked:
             await self._park(root, parked)
             return Outcome.PARKED

@@ -15,6 +15,7 @@ import anyio.lowlevel
 from agentflow.codec.message_lists import as_read
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.events import WorkflowEvent
+from agentflow.execution.tracing import current_tracer
 from agentflow.limits import Limits
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import Usage
@@ -186,6 +187,7 @@ class StreamingRun(Run):
         self._channel = channel
         self._task: DetachedTask | None = None
         self._lockstep = lockstep
+        self._trace = current_tracer().carrier()  # of its opener, as any task may be its reader
         self._driving: anyio.CancelScope | None = None
         self._stopped = Signal()
         self._may_drive = self._has_something_to_settle
@@ -292,7 +294,7 @@ class StreamingRun(Run):
     async def _drive(self, cancel_scope: anyio.CancelScope) -> None:
         engine = self._engine
         try:
-            with cancel_scope:
+            with cancel_scope, current_tracer().continuing(self._trace):
                 engine.instances.acquire()
                 await engine.drive(self, self._before_step)
         except BaseException as error:  # for the reader to raise

@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from agentflow.errors import ConfigurationError
 from agentflow.execution.deps import MakeDeps
+from agentflow.execution.tracing import current_tracer
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.server.guard import Guard
@@ -103,7 +104,9 @@ class Server:
             try:
                 self._guard.check_token(request)
                 body = [await self._guard.read(request, operation.body)] if operation.body else []
-                return await operation.endpoint(request, *body)
+                tracer = current_tracer()  # an app that is traced itself has joined already
+                with tracer.continuing(tracer.carrier() or request.headers):
+                    return await operation.endpoint(request, *body)
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:

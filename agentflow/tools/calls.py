@@ -170,6 +170,7 @@ class ToolCalls:
         scope, tracer = self._scope, self._scope.tracer
         scope.announce(lambda id: ToolCallEvent(id, call, scope.agent_name, scope.response_id))
         about = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
+        about |= {"gen_ai.tool.type": "function", "gen_ai.tool.description": tool.description}
         try:
             with tracer.span("execute_tool", call.name, about):
                 tracer.note_content("gen_ai.tool.call.arguments", call.arguments)

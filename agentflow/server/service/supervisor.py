@@ -12,6 +12,7 @@ import anyio
 from agentflow.errors import AgentflowError, RunBusyError
 from agentflow.execution.deps import MakeDeps
 from agentflow.execution.scopes import logger
+from agentflow.execution.tracing import current_tracer
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
@@ -126,7 +127,7 @@ class Supervisor:
         run = self.open(workflow, run_id, is_new=is_new, metadata=metadata)
         live = self._live[run_id] = LiveRun(run, listener)
         self._stuck.pop(run_id, None)
-        self._spawn(self._drive(live, act))
+        self._spawn(self._drive(live, act, current_tracer().carrier()))
         return live
 
     async def act(self, workflow: Workflow, run_id: str, act: Act) -> None:
@@ -177,9 +178,10 @@ class Supervisor:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _drive(self, live: LiveRun, act: Act) -> None:
+    async def _drive(self, live: LiveRun, act: Act, trace: dict[str, str]) -> None:
         try:
-            await live.drive(act, self._limits, self._deps, self.taking_room())
+            with current_tracer().continuing(trace):
+                await live.drive(act, self._limits, self._deps, self.taking_room())
         finally:
             del self._live[live.run.id]
             self._tell_readers(live.run.id)
