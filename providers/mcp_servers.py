@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 import anyio
 
-from agentflow import AgentflowError, ConfigurationError, Tool, tool
+from agentflow import AgentflowError, ConfigurationError, ImageContent, TextContent, Tool, tool
+from providers.mcp_connection import McpConnection
+from providers.options import missing_extra
 
 
 class _ToolFailedError(AgentflowError):
@@ -29,67 +32,30 @@ async def mcp_tools(
     """Connect to a URL, or start a command given as a list, for as long as the block lasts.
 
     `requires_approval` and `only` take the server's names for its tools. Needs the `mcp` extra.
+    If the server goes down, a call under way fails, and the next connects or starts it again.
     """
-    failure: BaseException | None = None
-    is_connected = False
-    try:
-        with anyio.fail_after(connect_timeout) as deadline:
-            async with AsyncExitStack() as stack:
-                client = await _connect(server, env, headers, stack)
-                listed = await _all_tools(client)
-                is_connected, deadline.deadline = True, float("inf")
-                gated = listed if requires_approval is True else requires_approval or ()
-                _refuse_unknown([*gated, *(only or ())], listed)
-                yield [
-                    _as_tool(client, described, prefix, name in gated)
-                    for name, described in listed.items()
-                    if only is None or name in only
-                ]
-    except Exception as error:
-        failure = error
-        while isinstance(failure, ExceptionGroup) and len(failure.exceptions) == 1:
-            failure = failure.exceptions[0]  # the SDK's task groups wrap even the caller's errors
-    if failure is None:
-        return
-    if is_connected or isinstance(failure, AgentflowError):
-        raise failure
-    where = "at that URL" if isinstance(server, str) else repr(server[0])  # a URL may hold a key
-    raise ConfigurationError(f"The MCP server {where} did not answer ({type(failure).__name__}).")
-
-
-async def _connect(
-    server: str | Sequence[str],
-    env: Mapping[str, str] | None,
-    headers: Mapping[str, str] | None,
-    stack: AsyncExitStack,
-) -> Any:
-    try:
-        import httpx2
-        import mcp
-        from mcp.client.streamable_http import streamable_http_client
-    except ImportError as error:
-        raise ConfigurationError(
-            'MCP needs agentflow\'s `mcp` extra: pip install ".[mcp]".'
-        ) from error
-    if isinstance(server, str) and server.startswith(("http://", "https://")):
-        # A tool's own timeout bounds its call.
-        http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
-        transport = streamable_http_client(
-            server, http_client=await stack.enter_async_context(http)
-        )
-        return await stack.enter_async_context(mcp.Client(transport))
-    if isinstance(server, str) or not server:
+    if find_spec("mcp") is None:
+        raise missing_extra("MCP", "mcp")
+    if not server or (isinstance(server, str) and not server.startswith(("http://", "https://"))):
         raise ConfigurationError('An MCP server is a URL, or a command such as ["uvx", "name"].')
-    command, *args = map(str, server)
-    started = mcp.StdioServerParameters(command=command, args=args, env=dict(env) if env else None)
-    return await stack.enter_async_context(mcp.Client(started))
-
-
-async def _all_tools(client: Any) -> dict[str, Any]:
-    pages = [await client.list_tools()]
-    while cursor := pages[-1].next_cursor:
-        pages.append(await client.list_tools(cursor=cursor))
-    return {described.name: described for page in pages for described in page.tools}
+    failure = None
+    async with anyio.create_task_group() as tasks:
+        connection = McpConnection(server, env, headers, connect_timeout, tasks)
+        try:
+            listed = await connection.list_tools()
+            gated = listed if requires_approval is True else requires_approval or ()
+            _refuse_unknown([*gated, *(only or ())], listed)
+            yield [
+                _as_tool(connection, described, prefix, name in gated)
+                for name, described in listed.items()
+                if only is None or name in only
+            ]
+        except Exception as error:  # which the task group would wrap
+            failure = error
+        finally:
+            connection.close()
+    if failure is not None:
+        raise failure
 
 
 def _refuse_unknown(names: list[str], listed: Collection[str]) -> None:
@@ -100,15 +66,22 @@ def _refuse_unknown(names: list[str], listed: Collection[str]) -> None:
         )
 
 
-def _as_tool(client: Any, described: Any, prefix: str, requires_approval: bool) -> Tool:
-    async def call(**arguments: Any) -> str:
-        result = await client.call_tool(described.name, arguments)
-        text = "\n".join(map(_as_text, result.content))
+def _as_tool(
+    connection: McpConnection, described: Any, prefix: str, requires_approval: bool
+) -> Tool:
+    async def call(**arguments: Any) -> list[TextContent | ImageContent]:
+        result = await connection.call_tool(described.name, arguments)
+        texts = [_as_text(block) for block in result.content if block.type != "image"]
         if result.is_error:
-            raise _ToolFailedError(text)
-        return (
-            text if text or not result.structured_content else json.dumps(result.structured_content)
-        )
+            raise _ToolFailedError("\n".join(texts))
+        if (data := result.structured_content) and not _says_the_same(texts, data):
+            texts.append(json.dumps(data, ensure_ascii=False))
+        images = [
+            ImageContent(f"data:{block.mime_type};base64,{block.data}")
+            for block in result.content
+            if block.type == "image"
+        ]
+        return [*map(TextContent, texts or [""] * (not images)), *images]
 
     return tool(
         call,
@@ -125,3 +98,18 @@ def _as_text(block: Any) -> str:
     return str(
         text if text is not None else f"[{block.type}: {getattr(inner, 'uri', 'not shown')}]"
     )
+
+
+def _says_the_same(texts: list[str], data: Any) -> bool:
+    """Most servers repeat their data as text. Python's puts what is no object under `result`."""
+
+    def says(text: str, value: object) -> bool:
+        with suppress(ValueError):
+            return text == value or json.loads(text) == value
+        return False
+
+    inner = data["result"] if isinstance(data, dict) and list(data) == ["result"] else data
+    is_itemized = (
+        isinstance(inner, list) and len(inner) == len(texts) > 0 and all(map(says, texts, inner))
+    )
+    return is_itemized or any(says(text, data) or says(text, inner) for text in texts)
