@@ -24,7 +24,7 @@ _spelling: ContextVar[Mapping[str, str]] = ContextVar("agentflow_spelling")
 
 def digest(*parts: object, exact: bool = False) -> str:
     """With `exact`, the fields that a user's dataclass leaves out of `==` count too."""
-    return digest_of_text(json.dumps([_canonical(part, exact) for part in parts]))
+    return digest_of_text(f"[{', '.join([_as_json(part, exact) for part in parts])}]")
 
 
 def digest_as_spelled(spelling: Mapping[str, str], *parts: object, exact: bool) -> str:
@@ -53,6 +53,15 @@ def digest_of_text(text: str) -> str:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
+def _as_json(value: Any, exact: bool) -> str:
+    """That of its canonical form, which for a whole conversation is written out directly."""
+    kinds = set(map(type, value)) if type(value) is list else set()
+    if len(kinds) != 1 or not hasattr(kind := kinds.pop(), "_content_digest"):
+        return json.dumps(_canonical(value, exact))
+    start = f'[{json.dumps(class_name(kind))}, "'
+    return '["list", [' + start + f'"], {start}'.join(map(kind._content_digest, value)) + '"]]]'
+
+
 def _canonical(value: Any, exact: bool) -> object:
     cls = type(value)
     if value is None or cls in (str, bool, float):
@@ -70,11 +79,6 @@ def _contents(value: Any, exact: bool) -> object:
     if isinstance(value, enum.Enum):
         return _canonical(value.value, exact)
     if isinstance(value, list | tuple | deque):
-        if len(kinds := set(map(type, value))) == 1 and hasattr(
-            kind := kinds.pop(), "_content_digest"
-        ):
-            name = class_name(kind)  # once for a whole conversation
-            return [(name, item._content_digest()) for item in value]
         return [_canonical(item, exact) for item in value]
     if isinstance(value, Mapping):
         return sorted(digest(*item, exact=exact) for item in value.items())
