@@ -48,9 +48,13 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_): ...
 
 
-@contextmanager
 def serving(answer):
-    with Server(answer) as server:
+    return running(Server(answer))
+
+
+@contextmanager
+def running(server):
+    with server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:

@@ -1,9 +1,5 @@
 """What every model client must do, as tests that its author can run."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import Any
-
 import anyio
 import anyio.lowlevel
 from pydantic import BaseModel
@@ -20,6 +16,7 @@ from agentflow.messages.message import ChatMessage
 from agentflow.models.model import ChatReply, ChatRequest
 from agentflow.models.retries import with_model_retries
 from agentflow.models.settings import ModelSettings
+from agentflow.testing.plain_tests import given
 from agentflow.tools.tool import tool
 
 _STORY, _ROOM = "Tell a long story about a lighthouse.", 60
@@ -35,19 +32,7 @@ def _get_weather(city: str) -> str:
     return f"It is sunny in {city}."
 
 
-def _check(test: Callable[[Any, ChatClient], Awaitable[None]]) -> Callable[[Any], None]:
-    """A plain test method, which needs no plugin for async tests."""
-
-    @wraps(test, assigned=("__name__", "__doc__"))
-    def run(self: "ClientConformance") -> None:
-        async def with_client() -> None:
-            async with self.make_client() as client:
-                await test(self, client)
-
-        anyio.run(with_client)
-
-    del run.__wrapped__  # or pytest would look for a fixture named `client`
-    return run
+_check = given(lambda suite: suite.make_client())
 
 
 class ClientConformance:

@@ -1,9 +1,8 @@
 """What every store must do, as tests that its author can run."""
 
 import json
-from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import Any
+from collections.abc import Awaitable
+from contextlib import nullcontext
 
 import anyio
 
@@ -12,6 +11,7 @@ from agentflow.graph.function_executor import executor
 from agentflow.graph.port import RequestPort
 from agentflow.status import RunStatus
 from agentflow.stores.store import Store
+from agentflow.testing.plain_tests import given
 from agentflow.workflow.builder import WorkflowBuilder
 from agentflow.workflow.workflow import Workflow
 
@@ -29,15 +29,7 @@ _AWKWARD_IDS = [
 ]
 
 
-def _check(test: Callable[[Any, Store], Awaitable[None]]) -> Callable[[Any], None]:
-    """A plain test method, which needs no plugin for async tests."""
-
-    @wraps(test, assigned=("__name__", "__doc__"))
-    def run(self: "StoreConformance") -> None:
-        anyio.run(test, self, self.make_store())
-
-    del run.__wrapped__  # or pytest would look for a fixture named `store`
-    return run
+_check = given(lambda suite: nullcontext(suite.make_store()))
 
 
 class StoreConformance:

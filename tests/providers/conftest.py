@@ -3,7 +3,8 @@ import json
 import httpx
 import pytest
 
-from tests.providers.vendors import serving_vendors
+from tests.providers.vendors import Vendors
+from tests.wire import running
 
 
 class Server:
@@ -39,5 +40,5 @@ def server(httpx2_mock):
 
 @pytest.fixture
 def vendors():
-    with serving_vendors() as served:
+    with running(Vendors()) as served:
         yield served

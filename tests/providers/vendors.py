@@ -6,8 +6,6 @@ The rules are from the vendors' documentation, their SDKs' types and their error
 import hashlib
 import json
 import re
-import threading
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
@@ -403,15 +401,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def log_message(self, *_): ...
-
-
-@contextmanager
-def serving_vendors():
-    with Vendors() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
