@@ -1,12 +1,14 @@
 """Running the server for `agentflow serve`."""
 
 import os
+import signal
 import socket
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from agentflow.cli.output import note
 from agentflow.cli.targets import OpenWorkflow
+from agentflow.cli.worker import STOP_SIGNALS
 from agentflow.errors import ConfigurationError
 from agentflow.execution.deps import MakeDeps
 from agentflow.limits import Limits
@@ -53,6 +55,7 @@ async def serve(
 
     from agentflow.server import Server
 
+    stopped_by: list[int] = []
     async with AsyncExitStack() as stack:
         workflows = [await stack.enter_async_context(each) for each in built]
         app = Server(*workflows, store=store, engine=engine, token=token, limits=limits, deps=deps)
@@ -63,4 +66,14 @@ async def serve(
         config = uvicorn.Config(
             app, log_level="warning", timeout_graceful_shutdown=_GRACE, proxy_headers=False
         )
-        await uvicorn.Server(config).serve([listener])
+        # uvicorn raises its signal again when it has stopped, which must wait for the clean-up.
+        usual = {
+            n: signal.signal(n, lambda number, _: stopped_by.append(number)) for n in STOP_SIGNALS
+        }
+        try:
+            await uvicorn.Server(config).serve([listener])
+        finally:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+    for caught in stopped_by[:1]:
+        signal.raise_signal(caught)

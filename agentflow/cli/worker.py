@@ -15,7 +15,7 @@ from agentflow.execution.deps import MakeDeps
 if TYPE_CHECKING:
     from agentflow.temporal import TemporalEngine
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 async def work(
@@ -26,10 +26,10 @@ async def work(
         async with engine.worker(*workflows, concurrency=concurrency, deps=deps):
             # Not by the event loop's own handlers, which Windows lacks.
             told_to_stop, loop = asyncio.Event(), asyncio.get_running_loop()
-            for number in _STOPS:
+            for number in STOP_SIGNALS:
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(told_to_stop.set))
             note(f"Working on {', '.join(w.name for w in workflows)} for {engine!r}")
             await told_to_stop.wait()
-            for number in _STOPS:
+            for number in STOP_SIGNALS:
                 signal.signal(number, signal.SIG_DFL)
             note("Stopping once the nodes under way have finished. Ctrl-C stops at once.")

@@ -1,7 +1,8 @@
 import signal
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
 
+import anyio
 import httpx
 import pytest
 
@@ -215,3 +216,19 @@ def test_runs_are_deleted_by_id_or_by_age_unless_they_run_or_wait(tmp_path):
             assert server.http.delete(f"/runs?{query}").json() == {"deleted": deleted}
     finally:
         server.kill()
+
+
+@asynccontextmanager
+async def with_clean_up():
+    try:
+        yield talker()
+    finally:
+        await anyio.Path("cleaned").touch()
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_target_cleans_up_when_the_server_is_stopped(tmp_path, how):
+    server = Served(tmp_path, [f"{__name__}:with_clean_up"])
+    server.http.get("/workflows")
+    server.process.send_signal(how)
+    assert (server.process.wait(), (tmp_path / "cleaned").exists()) == (-how, True)
