@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from agentflow import AgentflowError, ConfigurationError
+from agentflow import AgentflowError, ConfigurationError, ContractError
 
 _REFUSED = (401, 403)
 _FORGOTTEN = (400, 404)  # what a restarted server says of a session
@@ -36,6 +37,7 @@ class McpConnection:
     tasks: TaskGroup
     _session: _Session | None = None
     _last_status: int = 0
+    _is_closed: bool = False
     _turn: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def list_tools(self) -> dict[str, Any]:
@@ -62,13 +64,21 @@ class McpConnection:
             raise
 
     def close(self) -> None:
+        self._is_closed = True
+        self._end_session()
+
+    def _end_session(self) -> None:
         if self._session is not None:
             self._session.over.set()
 
     async def _live_session(self) -> _Session:
+        if self._is_closed:
+            raise ContractError(
+                "An MCP tool was called after its `async with mcp_tools` had ended."
+            )
         async with self._turn:
             if (session := self._session) is None or not await self._answers(session):
-                self.close()
+                self._end_session()
                 session = self._session = _Session()
                 self.tasks.start_soon(self._keep, session)
                 await session.settled.wait()
@@ -124,18 +134,29 @@ class McpConnection:
             await stack.enter_async_context(http)
             transport = streamable_http_client(self.server, http_client=http)
             return await stack.enter_async_context(mcp.Client(transport))
-        (command, *args), env = map(str, self.server), dict(self.env) if self.env else None
+        command, *args = map(str, self.server)
+        env = {name: str(value) for name, value in (self.env or {}).items()} or None
         started = mcp.StdioServerParameters(command=command, args=args, env=env)
         return await stack.enter_async_context(mcp.Client(started))
 
     def _explain(self, failure: BaseException | None) -> str:
         while isinstance(failure, BaseExceptionGroup):
             failure = failure.exceptions[0]
-        # A URL may hold a key.
-        where = "at that URL" if isinstance(self.server, str) else repr(self.server[0])
+        # A URL or a later argument may hold a key.
+        where = (
+            "at that URL"
+            if isinstance(self.server, str)
+            else repr(" ".join(Path(w).name for w in self.server[:2]))
+        )
         if self._last_status in _REFUSED:
             return (
                 f"The MCP server {where} wants other credentials (HTTP {self._last_status}). Give "
                 "them in headers."
             )
+        if self._last_status >= 400:
+            return (
+                f"The MCP server {where} answered HTTP {self._last_status}. Most URLs end in /mcp."
+            )
+        if isinstance(failure, FileNotFoundError):
+            return f"The MCP server {where} can't be started, as there is no such program."
         return f"The MCP server {where} did not answer ({type(failure).__name__})."

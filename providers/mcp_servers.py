@@ -38,6 +38,9 @@ async def mcp_tools(
         raise missing_extra("MCP", "mcp")
     if not server or (isinstance(server, str) and not server.startswith(("http://", "https://"))):
         raise ConfigurationError('An MCP server is a URL, or a command such as ["uvx", "name"].')
+    for name, given in {"requires_approval": requires_approval, "only": only}.items():
+        if isinstance(given, str) or not isinstance(given, Collection | bool | None):
+            raise ConfigurationError(f"{name} takes a list of tools' names, not {given!r:.80}.")
     failure = None
     async with anyio.create_task_group() as tasks:
         connection = McpConnection(server, env, headers, connect_timeout, tasks)
