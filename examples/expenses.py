@@ -45,7 +45,7 @@ async def remind(overdue: Overdue, ctx: WorkflowContext[None]) -> Claim | str:
 
 @executor
 async def pay(claim: Claim, ctx: WorkflowContext[None]) -> str:
-    await ctx.sleep(next_monday())  # on Monday, the day first worked out still counts
+    await ctx.sleep(await ctx.once("pay day", next_monday))  # as this runs again on that day
     return f"Paid {claim.amount:.2f} to {claim.who}."
 
 

@@ -18,7 +18,7 @@ from agentflow.execution.deps import Deps, given_deps
 from agentflow.execution.journal import Question
 from agentflow.execution.once import call_once
 from agentflow.execution.scopes import CallScope
-from agentflow.execution.sleep import sleep
+from agentflow.execution.sleep import Place, sleep
 from agentflow.messages.requests import Lapsed
 from agentflow.support.clock import When, deadline
 from agentflow.support.copies import copy_message, copy_state
@@ -170,8 +170,8 @@ class WorkflowContext(Generic[Sends, Yields, Deps]):
 
     def sleep(self, until: When) -> Coroutine[Any, Any, None]:
         """Await this to wait some seconds, or until a moment. As with `ask`, the handler stops."""
-        call, caller = self._open_call(), sys._getframe(1)
-        work = partial(sleep, call, until, caller.f_lineno - caller.f_code.co_firstlineno)
+        call = self._open_call()
+        work = partial(sleep, call, until, Place.of(sys._getframe(1)))
         call.unawaited_sleeps += 1
 
         async def begin() -> None:

@@ -205,7 +205,7 @@ async def test_what_is_no_time_is_refused_by_name(when):
 
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize("first", [DAY, FRIDAY + DAY])
-@pytest.mark.parametrize("second", [14 * DAY, FRIDAY + 15 * DAY])
+@pytest.mark.parametrize("second", [DAY, 14 * DAY, FRIDAY + 15 * DAY])
 async def test_a_sleep_does_not_end_with_one_that_is_now_left_out(first, second, setting, clock):
     @executor
     async def offer(text: str, ctx: WorkflowContext[None]) -> str:
@@ -216,7 +216,7 @@ async def test_a_sleep_does_not_end_with_one_that_is_now_left_out(first, second,
 
     run = await SETTINGS[setting](offer).run("Go", store=MemoryStore())
     clock.move_to(FRIDAY + DAY)
-    assert (await run.resume()).wakes_at >= FRIDAY + 14 * DAY
+    assert (await run.resume()).wakes_at == FRIDAY + (2 if second == DAY else 15) * DAY
     warnings = warnings_in(run.events)
     assert all("longer sleep" in warning for warning in warnings)
     assert bool(warnings) == (type(first) is type(second))
@@ -293,3 +293,19 @@ async def test_a_run_with_a_request_is_due_though_killed_and_is_kept_though_fail
     clock.shift(DAY / 2)
     assert await store.delete_runs(0) == []
     assert await store.delete_runs(0, status=RunStatus.FAILED) == ["r"]
+
+
+async def test_a_loop_that_skips_past_moments_is_warned_and_one_that_does_not_is_on_time(clock):
+    @executor
+    async def remind(skips: bool, ctx: WorkflowContext[None]) -> list[str]:
+        sent = []
+        for due in (FRIDAY + DAY, FRIDAY + 5 * DAY):
+            if due > datetime.now(UTC) or not skips:
+                await ctx.sleep(due)
+            sent.append(str(due))
+        return sent
+
+    skipping, steady = [await chain(remind).run(s, store=MemoryStore()) for s in (True, False)]
+    clock.shift(DAY)
+    assert "don't skip" in warnings_in((await skipping.resume()).events)[0]
+    assert ((await steady.resume()).wakes_at, warnings_in(steady.events)) == (FRIDAY + 5 * DAY, [])
