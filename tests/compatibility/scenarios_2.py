@@ -6,8 +6,13 @@ import time_machine
 
 from agentflow import (
     Approve,
+    ChatClient,
+    ChatReply,
+    CitationContent,
     RequestPort,
+    TextContent,
     ToolCall,
+    Usage,
     WorkflowBuilder,
     WorkflowContext,
     executor,
@@ -15,7 +20,7 @@ from agentflow import (
 )
 from tests.compatibility import scenarios
 
-KINDS = [*scenarios.KINDS, "timed", "mapped", "renamed"]
+KINDS = [*scenarios.KINDS, "timed", "mapped", "renamed", "cited"]
 WRITTEN, DAY = datetime(2026, 12, 1, tzinfo=UTC), timedelta(days=1)
 
 
@@ -60,6 +65,19 @@ class Scenarios(scenarios.Scenarios):
             return ", ".join(answers)
 
         return WorkflowBuilder(split, name="mapped").add_map(split, item, collect)
+
+    def cited(self):
+        """A reply with a source, whose prompt went into a cache."""
+
+        class Citing(ChatClient):
+            async def complete(self, request, write):
+                cited = [
+                    TextContent("So it is."),
+                    CitationContent("https://example.com", "A", "is"),
+                ]
+                return ChatReply(cited, Usage(9, 3, cache_write_tokens=8))
+
+        return WorkflowBuilder(Citing().as_agent(), name="cited")
 
     def renamed(self, id="new"):
         async def ask(text: str, ctx: WorkflowContext[None]) -> str:
@@ -106,6 +124,8 @@ async def outcome(store, kind):
         "outputs": [out if isinstance(out, str) else scenarios._texts(out) for out in run.outputs],
         "calls": sorted(f"{c.agent_name} {c.step} {len(c.messages)} {c.reply.text}" for c in calls),
         "status": run.status.value,
+        "cache_writes": run.usage.cache_write_tokens,
+        "cited": [p.url for c in calls for p in c.reply.contents if isinstance(p, CitationContent)],
     }
 
 
