@@ -36,7 +36,8 @@ def hosted_tools_of(
     given: Iterable[str | Mapping[str, Any]], by_name: Mapping[str, dict[str, Any]]
 ) -> list[dict[str, Any]]:
     try:
-        return [by_name[each] if isinstance(each, str) else dict(each) for each in given]
+        listed = [given] if isinstance(given, str) else given
+        return [by_name[each] if isinstance(each, str) else dict(each) for each in listed]
     except KeyError as error:
         raise ConfigurationError(
             f"hosted_tools is a list of {', '.join(by_name)} or dicts; {error} is none."

@@ -7,8 +7,8 @@ from agentflow import Usage
 
 
 def priced(usage: Usage, price_list: str | None, *models: str | None) -> Usage:
-    """As the first of `models` that the list has."""
-    if not (price_list and usage.total_tokens):
+    """As the first of `models` that the list has, unless it has its cost."""
+    if usage.cost is not None or not (price_list and usage.total_tokens):
         return usage
     import genai_prices  # slow to import, and local servers never need it
 

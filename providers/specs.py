@@ -1,6 +1,7 @@
 """The entry points behind model specs: each takes what follows the colon, and a base URL."""
 
 import os
+import re
 
 from agentflow import ChatClient, ConfigurationError
 from providers.anthropic_api.client import AnthropicClient
@@ -8,10 +9,15 @@ from providers.bridge.client import PydanticAIClient
 from providers.local.client import LocalChatClient
 from providers.openai_api.clients import OpenAIChatClient, OpenAIResponsesClient
 
+_NOT_OPENAIS = re.compile(r"(?i)claude-|gemini-|(anthropic|google|bedrock|pydantic.ai):")
+
 
 def openai(name: str | None, base_url: str | None) -> ChatClient:
-    if (name or "").startswith("claude-") and not (base_url or os.getenv("OPENAI_BASE_URL")):
-        raise ConfigurationError(f"{name} is not OpenAI's. Name it as anthropic:{name}.")
+    if _NOT_OPENAIS.match(name or "") and not (base_url or os.getenv("OPENAI_BASE_URL")):
+        raise ConfigurationError(
+            f"{name} is no model of OpenAI's. Write anthropic:NAME for Claude, or "
+            "pydantic-ai:PROVIDER:NAME for another's."
+        )
     return OpenAIChatClient(name, base_url=base_url, profile=os.getenv("AGENTFLOW_PROFILE"))
 
 

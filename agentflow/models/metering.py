@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-from agentflow.errors import ModelUnavailableError
+from agentflow.errors import ContractError, ModelUnavailableError
 from agentflow.execution.token_sink import TokenSink, current_sink
 from agentflow.execution.tracing import OFF
 from agentflow.execution.turn_scope import TurnScope
@@ -74,7 +74,10 @@ class MeteredCall:
     ) -> ChatReply:
         start = perf_counter()
         try:
-            reply = await client.complete(request, write)
+            if not isinstance(reply := await client.complete(request, write), ChatReply):
+                raise ContractError(
+                    f"{type(client).__name__}.complete must return a ChatReply, not {reply!r:.80}."
+                )
         except BaseException as error:
             if attempt.is_wrapper and isinstance(error, ModelUnavailableError):
                 error.most_attempts = 1  # it has had its retries

@@ -47,7 +47,8 @@ def note_reply(tracer: Tracer, reply: ChatReply) -> None:
         {
             "gen_ai.response.finish_reasons": [reason],
             "gen_ai.response.model": reply.model,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,  # its former name
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,

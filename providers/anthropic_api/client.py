@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
-from agentflow import ChatClient, ChatReply, ChatRequest, ConfigurationError, Retry
+from agentflow import ChatClient, ChatReply, ChatRequest, ConfigurationError, Retry, Usage
 from providers.anthropic_api.models import traits_of
 from providers.anthropic_api.reply import MessagesAssembler
 from providers.anthropic_api.request import MessagesRequest
 from providers.api.base import StreamingClient, Write
 from providers.api.connection import Connection
-from providers.api.endpoint import ANTHROPIC, Key
+from providers.api.endpoint import ANTHROPIC, Key, without_v1
+from providers.api.profiles import PROFILES
 from providers.options import hosted_tools_of, missing_extra
+from providers.prices import priced
 from providers.unsupported import Unsupported
 
 _HOSTED_TOOLS = {"web_search": {"type": "web_search_20250305", "name": "web_search"}}
@@ -59,9 +62,12 @@ class AnthropicClient(StreamingClient):
             raise missing_extra("AnthropicClient", "anthropic")
         if not model:
             raise ConfigurationError("Name a model, as in anthropic:claude-sonnet-5-5.")
-        if isinstance(base_url, str):  # the SDK adds the /v1 that other clients need
-            base_url = base_url.strip().rstrip("/").removesuffix("/v1")
+        base_url = without_v1(base_url) if isinstance(base_url, str) else base_url
         connection = _Connection(base_url, api_key, client, None, timeout)
+        if connection.endpoint.profile.price_list is None and "claude" in str(
+            model
+        ):  # by a gateway
+            connection.endpoint.profile = PROFILES[ANTHROPIC.name]
         self._set_up(model, connection, retry, max_concurrency, requests_per_minute, extra_body)
         self._traits, self._caches = traits_of(model), cache
         self._hosted = hosted_tools_of(hosted_tools, _HOSTED_TOOLS)
@@ -86,6 +92,8 @@ class AnthropicClient(StreamingClient):
             request, self._traits, origin, self._hosted, self._caches, with_thinking
         )
         body = made.body | self._extras(request)
+        if own := made.body.get("output_config"):  # which may hold the schema
+            body["output_config"] = own | (body["output_config"] or {})
         reply, turns = (
             MessagesAssembler(origin, made.answer_tool, not with_thinking),
             body["messages"],
@@ -96,4 +104,14 @@ class AnthropicClient(StreamingClient):
             if not reply.is_paused:  # in the middle of its own tools, to go on when asked again
                 break
             body["messages"] = [*turns, {"role": "assistant", "content": reply.as_written()}]
-        return self._finish(reply, self._unsupported.warning_of(made.left_out))
+        unfinished = (
+            f"Its own tools still ran after {_MOST_PAUSES} pauses, so the reply ends there."
+        )
+        warnings = self._unsupported.warning_of(made.left_out), unfinished * reply.is_paused
+        whole, prices = (
+            self._finish(reply, " ".join(warnings).strip()),
+            self._endpoint.profile.price_list,
+        )
+        # One by one, since a longer prompt has a higher price.
+        usages = (priced(each, prices, whole.model, self.model) for each in reply.usages)
+        return replace(whole, usage=sum(usages, Usage()))

@@ -15,7 +15,7 @@ from agentflow import (
     ToolCall,
     ToolResult,
 )
-from providers.api.parts import PDF, data_url, own_data, text_in
+from providers.api.parts import PDF, as_written, data_url, own_data, text_in
 from providers.api.tool_calls import valid_name
 
 Json = dict[str, Any]
@@ -33,11 +33,12 @@ def system_and_turns(
     own = [own_data(message, origin) or {} for message in rest]
     first = max((n for n, data in enumerate(own) if data.get(FORGOT)), default=0)
     said = [
-        ("assistant", _reply(message, own[n], with_thinking and n >= first))
+        ("assistant", _reply(message, origin, with_thinking and n >= first))
         if message.role == "assistant"
         else ("user", [block for part in message.contents for block in _blocks(part, cites)])
         for n, message in enumerate(rest)
     ]
+    _drop_lone_hosted_blocks(said)
     if not said or said[0][0] == "assistant":
         said.insert(0, ("user", []))
     turns = [
@@ -47,9 +48,28 @@ def system_and_turns(
     return [_text(message.text) for message in leading if message.text.strip()], turns
 
 
-def _reply(message: ChatMessage, own: Json, with_thinking: bool) -> list[Json]:
+def _drop_lone_hosted_blocks(said: list[tuple[str, list[Json]]]) -> None:
+    """A call of the server's own tool needs its result, unless it only waits for those of ours."""
+    replies = [blocks for role, blocks in said if role == "assistant"]
+    last = takewhile(lambda pair: pair[0] == "user", reversed(said))
+    is_waiting = {block["type"] for _, blocks in last for block in blocks} == {"tool_result"}
+    calls = {block.get("id") for blocks in replies for block in blocks}
+    answered = {block.get("tool_use_id") for blocks in replies for block in blocks}
+    for blocks in replies:
+        may_be_open = is_waiting and blocks is replies[-1]
+        blocks[:] = [
+            block
+            for block in blocks
+            if ("tool_use_id" not in block or block["tool_use_id"] in calls)
+            and (may_be_open or not block["type"].endswith("_tool_use") or block["id"] in answered)
+        ]
+        while blocks and blocks[-1]["type"] in THINKING:  # it was cut off before it said anything
+            blocks.pop()
+
+
+def _reply(message: ChatMessage, origin: str, with_thinking: bool) -> list[Json]:
     """As it was written if it holds thinking or the server's own tools, which must not change."""
-    calls, blocks = message.tool_calls, own.get("blocks")
+    calls, blocks = message.tool_calls, (as_written(message, origin) or {}).get("blocks")
     if not blocks or sum(block["type"] == "tool_use" for block in blocks) != len(calls):
         return [*_blocks(TextContent(message.text), False), *map(_call, calls)]
     ours = iter(calls)

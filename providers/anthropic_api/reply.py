@@ -14,14 +14,15 @@ from agentflow import (
     ToolCall,
     Usage,
 )
-from providers.anthropic_api.messages import FORGOT, THINKING
+from providers.anthropic_api.messages import FORGOT
 from providers.api.base import Assembler
 from providers.api.failures import TRIES_AT_A_BAD_REPLY
+from providers.api.parts import text_mark
 from providers.api.tool_calls import read_call, written_arguments
 
 Json = dict[str, Any]
 
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 # Of each kind of delta, its field, which is also the block's.
 _FIELDS = {
     "text_delta": "text",
@@ -91,24 +92,23 @@ class MessagesAssembler(Assembler):
         contents += dict.fromkeys(_citation(c) for b in blocks for c in b.get("citations") or ())
         own: Json = {FORGOT: True} if self._forgot else {}
         if not self._answer_tool and any(b["type"] not in ("text", "tool_use") for b in blocks):
-            own["blocks"] = self.as_written()
+            own |= {"blocks": self.as_written()} | text_mark(text)
         contents += [ProviderContent(self._origin, own)] if own else []
-        usage = sum(map(_usage, self._counts), Usage())
-        return ChatReply(contents, usage, reason in _CUT_OFF, model=self._model)
+        return ChatReply(contents, sum(self.usages, Usage()), reason in _CUT_OFF, model=self._model)
+
+    @property
+    def usages(self) -> list[Usage]:
+        """That of each request."""
+        return list(map(_usage, self._counts))
 
     def as_written(self) -> list[Json]:
         """The blocks so far, as far as the API takes them back."""
-        answered = {block.get("tool_use_id") for block in self._blocks}
-        kept = [
+        return [
             _written(block)
             for block in self._blocks
             if (block["type"] != "text" or block.get("text", "").strip())
             and (block["type"] != "thinking" or block.get("signature"))
-            and (self.is_paused or not _is_hosted_call(block) or block["id"] in answered)
         ]
-        while kept and kept[-1]["type"] in THINKING:  # cut off before it said anything
-            kept.pop()
-        return kept
 
     def _add_delta(self, block: Json, pieces: dict[str, list[str]], delta: Json) -> str:
         if delta["type"] == "citations_delta":
@@ -131,10 +131,6 @@ class MessagesAssembler(Assembler):
         """Where an answer was to come as a call, and came with no pieces, or as words."""
         answers = [written_arguments(_call(b)) for b in self._blocks if self._is_answer(b)]
         return answers[0] if answers else "".join(b.get("text", "") for b in self._blocks)
-
-
-def _is_hosted_call(block: Json) -> bool:
-    return bool(block["type"].endswith("_tool_use"))
 
 
 def _call(block: Json) -> ToolCall:

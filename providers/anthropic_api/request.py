@@ -115,6 +115,9 @@ class MessagesRequest:
         return None if effort == "none" else effort
 
     def _add_thinking(self) -> None:
+        if self.traits.thinks_unasked and self.request.settings.reasoning_effort == "none":
+            self.body.setdefault("output_config", {})["effort"] = "low"
+            self.left_out.append("reasoning_effort='none' (it thinks as little as it can)")
         if (effort := self._effort) is None:
             return
         budget = min(_BUDGETS.get(effort, 0), self.body["max_tokens"] * 3 // 4)

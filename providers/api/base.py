@@ -122,7 +122,7 @@ class StreamingClient(ChatClient):
             self._connection.has_answered = True
             try:
                 watch = StallWatch(self._connection.timeout)
-                await watch.stalls(partial(self._read, stream, reply, write, watch))
+                await watch.run(partial(self._read, stream, reply, write, watch))
             finally:
                 with anyio.CancelScope(shield=True):  # hanging up is what stops the model
                     await stream.close()

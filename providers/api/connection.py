@@ -5,6 +5,7 @@ have the same options and errors.
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -44,7 +45,7 @@ class Connection:
         if not (isinstance(api_key, str | None) or callable(api_key)):
             raise ConfigurationError("api_key takes text, or a function that gives a token.")
         if client is not None:
-            if not hasattr(client, "with_options"):
+            if not (hasattr(client, "with_options") and hasattr(client, "__aenter__")):
                 raise ConfigurationError(
                     f"client takes an {self.ready_type}, not {type(client).__name__}."
                 )
@@ -94,8 +95,8 @@ class Connection:
 
     async def aclose(self) -> None:
         sdk = _pools.get({}).pop(self, None)
-        if sdk is not None and self._ready_client is None:
-            await sdk.close()
+        if sdk is not None:
+            await (sdk.close() if self._ready_client is None else _hang_up_idle(sdk))
 
     def _options(self) -> dict[str, Any]:
         """Those of the SDK's client that only this vendor has."""
@@ -118,3 +119,11 @@ class Connection:
         if ready is None:
             sdk.api_key = await endpoint.current_key() or "none"  # the SDK insists on one
         return sdk
+
+
+async def _hang_up_idle(sdk: Any) -> None:
+    """On another event loop, a connection left open would send a request and then fail."""
+    with suppress(AttributeError):  # its transport is not the usual one
+        for connection in sdk._client._transport._pool.connections:
+            if connection.is_idle():
+                await connection.aclose()

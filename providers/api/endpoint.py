@@ -40,11 +40,7 @@ class Endpoint:
         profile: ServerProfile | str | None,
     ) -> None:
         prefix = vendor.name.upper()
-        url = (base_url or os.getenv(f"{prefix}_BASE_URL") or vendor.url).strip()
-        if not _is_http_url(url):
-            raise ConfigurationError(
-                "The base URL is not an http(s) address such as http://127.0.0.1:8080/v1."
-            )
+        url = checked_url(base_url or os.getenv(f"{prefix}_BASE_URL") or vendor.url)
         self.url, _, query = url.partition("?")  # which an SDK would put a route after
         self.query = dict(parse_qsl(query))
         self.profile = profile_for(self.url, profile)
@@ -83,6 +79,19 @@ class Endpoint:
         for secret in (self.key, unquote(urlsplit(self.url).password or "")):
             text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_KEY else text
         return " ".join(text.split())
+
+
+def checked_url(url: str) -> str:
+    if not _is_http_url(url.strip()):
+        raise ConfigurationError(
+            "The base URL is not an http(s) address such as http://127.0.0.1:8080/v1."
+        )
+    return url.strip()
+
+
+def without_v1(url: str) -> str:
+    """Anthropic's SDK adds the /v1 that OpenAI's needs to be given."""
+    return url.strip().rstrip("/").removesuffix("/v1")
 
 
 def _checked(key: str) -> str:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
 
 from agentflow import ChatMessage, CitationContent, FileContent, ModelError, ProviderContent, Usage
 
@@ -43,6 +44,17 @@ def own_data(message: ChatMessage, origin: str) -> dict[str, Any] | None:
     """What this server attached to the message, if it did."""
     parts = (part for part in message.contents if isinstance(part, ProviderContent))
     return next((part.data for part in parts if part.origin == origin), None)
+
+
+def as_written(message: ChatMessage, origin: str) -> dict[str, Any] | None:
+    """That server's own form of the message, unless something has changed its text since."""
+    data, now = own_data(message, origin), text_mark(message.text)
+    return data if data is not None and data.get("says", now["says"]) == now["says"] else None
+
+
+def text_mark(text: str) -> dict[str, int]:
+    """For a reply's own data."""
+    return {"says": crc32(text.encode(errors="replace"))}
 
 
 def read_usage(usage: dict[str, Any], input_name: str, output_name: str) -> Usage:

@@ -15,20 +15,18 @@ class StallWatch:
         self._seconds = seconds
         self.waiting_since: float | None = monotonic()  # None while our own reader holds us up
 
-    async def stalls(self, read: Callable[[], Awaitable[None]]) -> bool:
-        """Run `read`, and say whether it had to be stopped."""
-        failure, has_ended = None, False
+    async def run(self, read: Callable[[], Awaitable[None]]) -> None:
+        """Until `read` ends, or has waited too long."""
+        failure = None
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._watch, tasks.cancel_scope)
             try:
                 await read()
             except Exception as error:  # which the task group would wrap
                 failure = error
-            has_ended = True
             tasks.cancel_scope.cancel()
         if failure is not None:
             raise failure
-        return not has_ended
 
     async def _watch(self, scope: anyio.CancelScope) -> None:
         while (left := (self.waiting_since or monotonic()) + self._seconds - monotonic()) > 0:  # noqa: ASYNC110

@@ -56,18 +56,27 @@ class Call:
             self._response = stream.get()
 
     def reply(self) -> ChatReply:
-        response, text = self._response, "".join(self._text)
-        if response is None or response.finish_reason == "error":
-            raise ModelUnavailableError(
-                f"The reply of {self.model.model_name!r} stalled or broke off."
-            )
+        response, text, name = self._response, "".join(self._text), self.model.model_name
+        if response is None or self._broke_off(response):
+            raise ModelUnavailableError(f"The reply of {name!r} stalled or broke off.")
+        if response.finish_reason == "error":
+            why = (response.provider_details or {}).get("finish_reason", "an error")
+            raise ModelUnavailableError(f"The reply of {name!r} ended in {why}.")
         if response.finish_reason == "content_filter":
             raise ContentFilterError("The provider's content filter stopped the reply.", text)
         contents, is_cut = (
             our_contents(response, text, self._origin),
-            response.finish_reason == "length",
+            response.finish_reason == "length" or response.state == "suspended",
         )
         return ChatReply(contents, _usage(response), is_cut, model=response.model_name)
+
+    def _broke_off(self, response: theirs.ModelResponse) -> bool:
+        """pydantic-ai takes an early end for the end. A model with no provider needs no reason."""
+        if (response.provider_details or {}).get("finish_reason") or self.model.provider is None:
+            return False
+        if any(kind.__name__ == "OpenAIChatModel" for kind in type(self.model).__mro__):
+            return not response.usage.output_tokens  # it makes a reason up, and usage comes last
+        return response.finish_reason is None
 
     @property
     def _origin(self) -> str:

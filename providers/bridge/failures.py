@@ -1,5 +1,7 @@
 """pydantic-ai's errors as ours."""
 
+import os
+import re
 from dataclasses import dataclass
 
 from pydantic_ai import exceptions as theirs
@@ -17,6 +19,8 @@ from agentflow import (
 from providers.api.connection import TRIES_AT_AN_UNKNOWN_ADDRESS
 from providers.api.failures import TRIES_AT_A_BAD_REPLY, refusal
 
+_SHORTEST_KEY = 8
+_GOOGLES_KEY = re.compile(r"(?<=api_key:)[\w.-]+|AIza[\w-]{20,}")  # which its SDK's client hides
 _OURS: dict[type[Exception], type[AgentflowError]] = {
     theirs.ModelQuotaExceededError: QuotaExceededError,
     theirs.ModelContextWindowExceededError: ContextOverflowError,
@@ -30,7 +34,7 @@ class Provider:
     """A provider as a failure's message names it."""
 
     name: str
-    key: str  # if its SDK's client shows one
+    key: str  # a stand-in, unless its SDK's client shows it
     key_variable: str = "that provider's credentials"
     has_answered: bool = False
 
@@ -38,7 +42,10 @@ class Provider:
         return f"The provider {self.name!r}"
 
     def without_secrets(self, text: str) -> str:
-        return " ".join((text.replace(self.key, "[key]") if len(self.key) >= 8 else text).split())
+        from_environment = (key for name, key in os.environ.items() if name.endswith("API_KEY"))
+        for key in (self.key, *map(str.strip, from_environment)):
+            text = text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
+        return " ".join(_GOOGLES_KEY.sub("[key]", text).split())
 
 
 def our_error(error: Exception, provider: Provider, model: str | None) -> AgentflowError:
@@ -56,9 +63,10 @@ def our_error(error: Exception, provider: Provider, model: str | None) -> Agentf
         return refusal(provider, model, error.body, getattr(error, "status_code", 401))
     if isinstance(error, theirs.ModelHTTPError):
         return refusal(provider, model, error.body, error.status_code, error.headers)
+    if isinstance(error, theirs.ModelRequestRejectedError):  # perhaps before it was sent
+        return ModelError(text)
     if isinstance(error, theirs.ModelAPIError):
-        status = 400 if isinstance(error, theirs.ModelRequestRejectedError) else None
-        return refusal(provider, model, error.body or text, status)
+        return refusal(provider, model, error.body or text)
     if isinstance(error, theirs.UserError):
         return ConfigurationError(text)
     return ModelError(f"{provider} failed: {type(error).__name__}: {text}")

@@ -17,7 +17,7 @@ from agentflow import (
     TextContent,
     ToolCall,
 )
-from providers.api.parts import own_data, text_in
+from providers.api.parts import as_written, text_in, text_mark
 from providers.api.tool_calls import read_call, valid_name
 
 _MARKS = ("signature", "provider_details", "id")  # what a vendor may want back with a part
@@ -28,7 +28,7 @@ def their_messages(messages: Sequence[ChatMessage], origin: str) -> list[theirs.
     converted: list[theirs.ModelMessage] = []
     for message in messages:
         if message.role == "assistant":
-            converted.append(_as_written(message, origin) or _plainly(message))
+            converted.append(_own_response(message, origin) or _plainly(message))
             continue
         last = converted[-1] if converted else None
         earlier = converted.pop().parts if isinstance(last, theirs.ModelRequest) else ()
@@ -52,7 +52,9 @@ def our_contents(response: theirs.ModelResponse, text: str, origin: str) -> list
     if any(getattr(part, mark, None) for part in parts for mark in _MARKS):
         [kept] = theirs.ModelMessagesTypeAdapter.dump_python([response], mode="json")
         names = "kind", "parts", "model_name", "provider_name", "provider_url", "canonical_system"
-        contents.append(ProviderContent(origin, {name: kept.get(name) for name in names}))
+        contents.append(
+            ProviderContent(origin, {name: kept.get(name) for name in names} | text_mark(text))
+        )
     return contents
 
 
@@ -95,9 +97,9 @@ def _plainly(message: ChatMessage) -> theirs.ModelResponse:
     return theirs.ModelResponse([*text, *calls])
 
 
-def _as_written(message: ChatMessage, origin: str) -> theirs.ModelResponse | None:
+def _own_response(message: ChatMessage, origin: str) -> theirs.ModelResponse | None:
     """With our calls, whose ids and arguments may have been mended."""
-    if (own := own_data(message, origin)) is None:
+    if (own := as_written(message, origin)) is None:
         return None
     [response] = theirs.ModelMessagesTypeAdapter.validate_python([own])
     assert isinstance(response, theirs.ModelResponse)

@@ -32,8 +32,8 @@ class _PartialCall:
 
 
 class ChatAssembler(Assembler):
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
+    def __init__(self, origin: str, asked_model: str) -> None:
+        self._origin, self._asked_model = origin, asked_model
         self._reasoning_field = ""
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -82,7 +82,8 @@ class ChatAssembler(Assembler):
             own[self._reasoning_field] = "".join(self._reasoning)
         if own or any(call.extras for call in self._calls):
             data = {"message": own, "calls": [call.extras for call in self._calls]}
-            contents.append(ProviderContent(self._origin, data))
+            signer = {"model": self._asked_model} if self._details else {}
+            contents.append(ProviderContent(self._origin, data | signer))
         return ChatReply(contents, self._usage, self._finish_reason == "length", model=self._model)
 
     def add(self, chunk: dict[str, Any]) -> str:

@@ -20,10 +20,12 @@ from providers.openai_api.settings import chat_settings
 Json = dict[str, Any]
 
 
-def chat_body(request: ChatRequest, profile: ServerProfile, origin: str) -> Json:
+def chat_body(request: ChatRequest, profile: ServerProfile, origin: str, model: str) -> Json:
     request, response_format = repaired(request, profile)
     return {
-        "messages": [wire for m in request.messages for wire in _messages(m, profile, origin)],
+        "messages": [
+            wire for m in request.messages for wire in _messages(m, profile, origin, model)
+        ],
         "stream_options": {"include_usage": True},
         "tools": [_tool(tool) for tool in request.tools] or None,
         "response_format": response_format,
@@ -32,25 +34,27 @@ def chat_body(request: ChatRequest, profile: ServerProfile, origin: str) -> Json
     }
 
 
-def _messages(message: ChatMessage, profile: ServerProfile, origin: str) -> list[Json]:
+def _messages(message: ChatMessage, profile: ServerProfile, origin: str, model: str) -> list[Json]:
     if message.role == "tool":
         return [
             {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
             for result in message.tool_results
         ]
     if message.role == "assistant":
-        return [_assistant(message, profile, origin)]
+        return [_assistant(message, profile, origin, model)]
     parts = [part for part in map(_part, message.contents) if part is not None]
     has_media = message.role == "user" and any(part["type"] != "text" for part in parts)
     text = "\n".join(part["text"] for part in parts if part["type"] == "text")
     return [{"role": message.role, "content": parts if has_media else text}]
 
 
-def _assistant(message: ChatMessage, profile: ServerProfile, origin: str) -> Json:
+def _assistant(message: ChatMessage, profile: ServerProfile, origin: str, model: str) -> Json:
     own, calls = own_data(message, origin) or {}, message.tool_calls
     # Every server takes a string as content, even an empty one, and some refuse null.
     wire = {"role": "assistant", "content": message.text, **profile.foreign_message_fields}
     wire |= own.get("message", {})
+    if own.get("model") != model:  # a gateway's next model may be another maker's
+        wire.pop("reasoning_details", None)
     extras = own.get("calls", ())
     if len(extras) != len(calls):
         extras = [profile.foreign_call_fields] * len(calls)

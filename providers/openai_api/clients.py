@@ -80,8 +80,8 @@ class OpenAIClient(StreamingClient):
 
     async def _by_chat(self, sdk: AsyncOpenAI, request: ChatRequest, write: Write) -> ChatReply:
         self.model = self.model or await self._only_model(sdk)
-        reply = ChatAssembler(origin := f"chat {self._endpoint}")
-        body = chat_body(self._chat_lacks.left_out_of(request), self.profile, origin)
+        reply = ChatAssembler(origin := f"chat {self._endpoint}", self.model)
+        body = chat_body(self._chat_lacks.left_out_of(request), self.profile, origin, self.model)
         await self._stream(sdk, "/chat/completions", body | self._extras(request), reply, write)
         return self._finish(reply, self._chat_lacks.warning_for(request))
 

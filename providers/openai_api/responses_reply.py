@@ -13,7 +13,7 @@ from agentflow import (
 )
 from providers.api.base import Assembler
 from providers.api.failures import StreamError
-from providers.api.parts import read_citations, read_usage
+from providers.api.parts import read_citations, read_usage, text_mark
 from providers.api.tool_calls import read_call
 
 Json = dict[str, Any]
@@ -79,7 +79,7 @@ class ResponsesAssembler(Assembler):
         contents += [_call(item) for item in items if item["type"] == "function_call"]
         contents += read_citations(a for part in parts for a in part.get("annotations") or ())
         if kept := _worth_sending_back(items):
-            contents.append(ProviderContent(self._origin, {"items": kept}))
+            contents.append(ProviderContent(self._origin, {"items": kept} | text_mark(text)))
         usage = read_usage(self._response.get("usage") or {}, "input_tokens", "output_tokens")
         is_at_limit = self._cut_off_at is not None and usage.output_tokens >= self._cut_off_at
         is_cut = is_at_limit or self._response.get("status") == "incomplete"

@@ -12,7 +12,7 @@ from agentflow import (
     TextContent,
     ToolCall,
 )
-from providers.api.parts import data_url, own_data
+from providers.api.parts import as_written, data_url
 from providers.api.profiles import ServerProfile
 from providers.api.repairs import repaired
 from providers.api.tool_calls import valid_name, written_arguments
@@ -58,15 +58,15 @@ def _items(message: ChatMessage, origin: str) -> list[Json]:
             for result in message.tool_results
         ]
     if message.role == "assistant":
-        return _as_written(message, origin) or _without_ids(message)
+        return _own_items(message, origin) or _without_ids(message)
     parts = [part for part in map(_part, message.contents) if part is not None]
     has_media = message.role == "user" and any(part["type"] != "input_text" for part in parts)
     return [{"role": message.role, "content": parts if has_media else message.text}]
 
 
-def _as_written(message: ChatMessage, origin: str) -> list[Json] | None:
+def _own_items(message: ChatMessage, origin: str) -> list[Json] | None:
     """A reasoning item is valid only beside the items that followed it, and they only beside it."""
-    items: list[Json] = (own_data(message, origin) or {}).get("items", [])
+    items: list[Json] = (as_written(message, origin) or {}).get("items", [])
     calls = message.tool_calls
     if sum(item["type"] == "function_call" for item in items) != len(calls):
         return None

@@ -168,6 +168,7 @@ async def test_middleware_guardrails_embeddings_and_items_have_spans_with_known_
         False,
     )
     used = {name for span in spans() for name in span.attributes if name.startswith("gen_ai.")}
+    used.remove("gen_ai.usage.cache_write.input_tokens")  # which is newer than the package
     assert used <= {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
 
 

@@ -218,10 +218,11 @@ def test_a_models_traits_agree_with_pydantic_ais(name):
     [
         ("anthropic:claude-sonnet-4-5", "Set ANTHROPIC_API_KEY"),
         ("anthropic:", "Name a model"),
-        ("claude-sonnet-4-5", "anthropic:claude-sonnet-4-5"),
-        ("pydantic-ai:google:gemini-2.5-flash", "GOOGLE_API_KEY"),
+        ("claude-sonnet-4-5", "anthropic:NAME"),
+        ("google:gemini-flash-latest", "pydantic-ai:PROVIDER:NAME"),
+        ("pydantic-ai:google:gemini-flash-latest", "GOOGLE_API_KEY"),
         ("pydantic-ai:cohere:command-r", "install"),
-        ("pydantic-ai:gemini-2.5-flash", "PROVIDER:NAME"),
+        ("pydantic-ai:gemini-flash-latest", "PROVIDER:NAME"),
     ],
 )
 def test_what_is_missing_is_named_and_nothing_goes_to_openai(monkeypatch, spec, advice):
@@ -241,3 +242,35 @@ def test_a_missing_extra_is_named(monkeypatch, spec, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ConfigurationError, match=f"`{spec.partition(':')[0]}` extra"):
         load_client(spec)
+
+
+@pytest.mark.parametrize("follows", ["its result", "a message"])
+async def test_a_search_beside_our_call_waits_only_for_our_result(server, follows):
+    search = call("web_search", "{}", "srvtoolu_1", "server_tool_use")
+    server.replies(reply(search, call("echo"), reason="tool_use"), DONE)
+    agent = claude().as_agent(tools=[tool(echo, ends_turn=follows == "a message")])
+    said = (await agent.run("Hi")).messages
+    if follows == "a message":
+        await agent.run([ChatMessage("user", "Hi"), *said, ChatMessage("user", "More")])
+    assert ("server_tool_use" in str(server.bodies[1])) == (follows == "its result")
+
+
+async def test_each_request_of_a_paused_turn_is_priced_alone(server):
+    server.replies(
+        *(reply(text("."), reason=r, input_tokens=120_000) for r in ("pause_turn", "end_turn"))
+    )
+    assert (await claude().as_agent().run("Hi")).usage.cost == pytest.approx(0.72, abs=0.001)
+
+
+async def test_effort_goes_beside_a_schema_and_one_that_cannot_be_had_warns(server, caplog):
+    server.answers(lambda body: reply(text('{"stars": 3}')))
+    extra = {"output_config": {"effort": "medium"}}
+    await claude(extra_body=extra).as_agent(output_type=Rating).run("Hi")
+    await (
+        claude("claude-opus-5").as_agent(settings=ModelSettings(reasoning_effort="none")).run("Hi")
+    )
+    assert [list(body["output_config"]) for body in server.bodies] == [
+        ["format", "effort"],
+        ["effort"],
+    ]
+    assert "as little as it can" in caplog.text

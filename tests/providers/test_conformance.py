@@ -1,7 +1,11 @@
 """Every client keeps to the same rules, and can take a conversation over from any other."""
 
 import random
+from dataclasses import replace
+from itertools import islice
 
+import anthropic
+import anyio
 import pytest
 from pydantic import BaseModel
 
@@ -9,17 +13,22 @@ from agentflow import (
     AgentSession,
     AuthenticationError,
     ChatMessage,
+    ConfigurationError,
     ContextOverflowError,
     FallbackClient,
     FileContent,
     ImageContent,
+    Middleware,
     ModelNotFoundError,
     ModelSettings,
     ModelUnavailableError,
     QuotaExceededError,
+    TextContent,
+    load_client,
 )
 from agentflow.testing import ClientConformance
 from orchestrations import HandoffBuilder
+from providers import AnthropicClient
 from tests.providers.vendors import VENDORS, Plan, cooperate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Sampling parameters|deprecated by its provider)")
@@ -156,3 +165,49 @@ async def test_a_vendor_gets_its_own_data_back_after_a_restore(vendors, name):
         vendors.client(name).as_agent(tools=[look], settings=settings).run("And?", session=session)
     )
     assert ("OWN" in str(vendors.bodies[-1]), vendors.refusals) == (True, [])
+
+
+@pytest.mark.parametrize("name", VENDORS)
+async def test_a_stream_that_ends_early_is_no_reply(vendors, name, monkeypatch):
+    vendors.decide = lambda asked: Plan("Do not send the money to them.")
+    api = VENDORS[name][0]
+    monkeypatch.setattr(api, "write", lambda *given, write=api.write: islice(write(*given), 4))
+    with pytest.raises(ModelUnavailableError):
+        await vendors.client(name).as_agent().run("Hi")
+
+
+@pytest.mark.parametrize("name", ["responses", "claude-4", "bridged-claude"])
+async def test_text_that_middleware_changed_goes_back_changed(vendors, name):
+    class Masking(Middleware):
+        async def wrap_model_call(self, request, call_next, ctx):
+            reply = await call_next(request)
+            masked = [
+                TextContent("[card]") if type(p) is TextContent else p for p in reply.contents
+            ]
+            return replace(reply, contents=masked)
+
+    vendors.decide, session = lambda asked: Plan("4111-1111"), AgentSession()
+    settings = ModelSettings(reasoning_effort="low")
+    agent = vendors.client(name).as_agent(middleware=[Masking()], settings=settings)
+    for _ in range(2):
+        await agent.run("Hi", session=session)
+    assert ("[card]" in str(vendors.bodies[1]), "4111" in str(vendors.bodies[1])) == (True, False)
+
+
+async def test_the_bridge_keeps_keys_from_other_vendors_and_from_errors(vendors, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-proj-abcdefgh")
+    with pytest.raises(ConfigurationError, match="not for deepseek"):
+        load_client("pydantic-ai:openai-chat:m", base_url="https://api.deepseek.com")
+    suspended = {"code": 403, "message": "Consumer 'api_key:AIzaSecret' has been suspended."}
+    vendors.decide = lambda asked: (403, {"error": suspended})
+    with pytest.raises(AuthenticationError, match=r"api_key:\[key\]"):
+        await vendors.client("bridged-google").as_agent().run("Hi")
+
+
+def test_a_ready_client_sends_one_request_on_each_new_event_loop(vendors, monkeypatch):
+    monkeypatch.setattr(vendors.RequestHandlerClass, "protocol_version", "HTTP/1.1")
+    url = f"http://127.0.0.1:{vendors.server_port}/claude-4"
+    ready = anthropic.AsyncAnthropic(base_url=url, api_key="k")
+    agent = AnthropicClient("claude-sonnet-4-5", client=ready, retry=None).as_agent()
+    assert all(anyio.run(agent.run, "Hi").usage.cost for _ in range(3))
+    assert len(vendors.bodies) == 3

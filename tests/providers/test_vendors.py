@@ -193,6 +193,9 @@ async def test_openrouters_details_go_back_whole_and_its_citations_are_read(serv
     assert server.bodies[1]["messages"][1]["reasoning_details"] == [
         {"type": "reasoning.text", "index": 0, "text": "Hm.", "signature": "s"}
     ]
+    server.replies(DONE)
+    await client(model="other").as_agent().run([ChatMessage("user", "Hi"), *response.messages])
+    assert "signature" not in str(server.bodies[2])
     assert response.messages[-1].contents[1:] == (CitationContent("https://a.example", "A", "x"),)
 
 

@@ -397,6 +397,7 @@ class _Handler(BaseHTTPRequestHandler):
         status, kind, data = self.server.answer(self.path.split("/")[1], body)
         self.send_response(status)
         self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
 
