@@ -22,15 +22,14 @@ class ModelFiles:
     required: Sequence[str]
     wanted: Sequence[str]
     unwanted: Sequence[str] = ()
-
-    def are_in(self, folder: Path) -> bool:
-        return all(any(folder.glob(pattern)) for pattern in self.required)
+    usual: Sequence[str] = ()  # a cache that lacks one of these is taken as unfinished
 
 
 CHAT_MODEL = ModelFiles(
     required=["tokenizer.json", "*.safetensors"],
     wanted=["*.json", "*.safetensors", "*.jinja"],
     unwanted=["*/*"],  # other formats of the same weights
+    usual=["config.json", "tokenizer_config.json"],
 )
 
 
@@ -39,11 +38,15 @@ def model_folder(model: str, files: ModelFiles = CHAT_MODEL) -> Path:
     folder = Path(model).expanduser()
     if not folder.is_dir():
         folder = _fetch(model, files)
-    if not files.are_in(folder):
+    if not _holds(folder, files.required):
         raise ModelNotFoundError(
             f"{model!r} is no model that can run here: it needs {' and '.join(files.required)}."
         )
     return folder
+
+
+def _holds(folder: Path, patterns: Sequence[str]) -> bool:
+    return all(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def _fetch(repository: str, files: ModelFiles) -> Path:
@@ -61,7 +64,7 @@ def _fetch(repository: str, files: ModelFiles) -> Path:
 
     try:
         # Later runs are quick, quiet and offline. Another program may have cached only some files.
-        if files.are_in(cached := snapshot(cached_only=True)):
+        if _holds(cached := snapshot(cached_only=True), [*files.required, *files.usual]):
             return cached
     except errors.HFValidationError:
         raise ModelNotFoundError(

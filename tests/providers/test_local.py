@@ -110,11 +110,15 @@ def test_a_folder_with_no_model_is_refused(tmp_path):
         LocalChatClient(str(tmp_path)).load()
 
 
-def test_a_partly_cached_model_is_completed(tmp_path, monkeypatch):
+CHAT_FILES = ["config.json", "tokenizer_config.json", "tokenizer.json", "m.safetensors"]
+
+
+@pytest.mark.parametrize("missing", CHAT_FILES)
+def test_a_partly_cached_model_is_completed(tmp_path, monkeypatch, missing):
     def snapshot_download(repository, *, local_files_only, **_):
-        for name in ["config.json"] if local_files_only else ["tokenizer.json", "m.safetensors"]:
+        for name in set(CHAT_FILES) - {missing} if local_files_only else CHAT_FILES:
             (tmp_path / name).touch()
         return tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    assert (model_folder("some/model") / "m.safetensors").exists()
+    assert (model_folder("some/model") / missing).exists()
