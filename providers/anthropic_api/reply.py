@@ -117,7 +117,7 @@ class MessagesAssembler(Assembler):
             return ""
         pieces.setdefault(name, []).append(piece := "" + delta[name])
         if name == "thinking":
-            self._new_reasoning = piece
+            self.new_reasoning = piece
         if not piece or not (self._is_answer(block) if self._answer_tool else name == "text"):
             return ""
         self._text.append("\n\n" + piece if self._needs_gap else piece)

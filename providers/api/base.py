@@ -38,7 +38,7 @@ class Assembler(ABC):
     """A reply being built from a stream's events: plain dicts, any field of which may be null."""
 
     is_complete = False
-    _new_reasoning = ""
+    new_reasoning = ""  # from the last event, until the reader takes it
 
     @abstractmethod
     def add(self, event: Any, /) -> str:
@@ -46,11 +46,6 @@ class Assembler(ABC):
 
     @abstractmethod
     def finish(self) -> ChatReply: ...
-
-    def take_reasoning(self) -> str:
-        """That of the last event."""
-        reasoning, self._new_reasoning = self._new_reasoning, ""
-        return reasoning
 
     def note_end(self, stream: Any) -> None:  # noqa: B027
         """The stream has closed."""
@@ -141,9 +136,10 @@ class StreamingClient(ChatClient):
                 is_a_stream = True
                 if event.get("type") == "keepalive":
                     continue
-                text, thought, watch.waiting_since = reply.add(event), reply.take_reasoning(), None
+                text, watch.waiting_since = reply.add(event), None
                 try:
-                    if thought:
+                    if thought := reply.new_reasoning:
+                        reply.new_reasoning = ""
                         await self.write_reasoning(thought)
                     await write(text)
                 except Exception as error:

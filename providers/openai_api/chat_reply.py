@@ -19,6 +19,7 @@ from providers.api.base import Assembler
 from providers.api.parts import read_citations, read_usage
 from providers.api.tool_calls import read_call
 
+_ONLY_TEXT = frozenset({"role", "content"})
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _STREAMED = {"reasoning.text": "text", "reasoning.summary": "summary"}  # of each kind of detail
 
@@ -90,14 +91,14 @@ class ChatAssembler(Assembler):
         self._model = self._model or chunk.get("model")
         if usage := chunk.get("usage"):
             self._usage = read_usage(usage, "prompt_tokens", "completion_tokens")
-        if not chunk.get("choices"):
+        if not (choices := chunk.get("choices")):
             return ""
-        choice = chunk["choices"][0]
+        choice = choices[0]
         if reason := choice.get("finish_reason"):
             self._finish_reason, self.is_complete = reason, True
         delta = choice.get("delta") or {}
         text = delta.get("content") or ""
-        if len(delta) > ("content" in delta):
+        if not _ONLY_TEXT.issuperset(delta):
             self._add_what_is_not_text(delta)
         if not isinstance(text, str):
             text = self._text_among(text)
@@ -110,7 +111,7 @@ class ChatAssembler(Assembler):
         for name in _REASONING_FIELDS:
             if reasoning := delta.get(name):
                 self._reasoning.append(reasoning)
-                self._reasoning_field, self._new_reasoning = name, reasoning
+                self._reasoning_field, self.new_reasoning = name, reasoning
                 break
         for piece in delta.get("reasoning_details") or ():
             self._add_detail(piece)
@@ -123,7 +124,7 @@ class ChatAssembler(Assembler):
         thoughts = (each for part in parts for each in part.get("thinking") or ())
         if reasoning := "".join(each.get("text", "") for each in thoughts):
             self._reasoning.append(reasoning)
-            self._new_reasoning = reasoning
+            self.new_reasoning = reasoning
         return "".join(part["text"] for part in parts if part["type"] == "text")
 
     def _add_detail(self, piece: dict[str, Any]) -> None:

@@ -29,6 +29,9 @@ def stream_type() -> Any:
 
         is_done = False
 
+        def __aiter__(self) -> AsyncIterator[object]:
+            return self._iterator  # the SDK wraps it in one more generator, which each chunk pays
+
         async def _iter_events(self) -> AsyncIterator[Any]:
             async with aclosing(events := cast(Any, super()._iter_events())):
                 async for event in events:

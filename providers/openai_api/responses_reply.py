@@ -34,9 +34,9 @@ class ResponsesAssembler(Assembler):
     def add(self, event: Json) -> str:
         match event["type"]:
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self._new_reasoning = "" + event["delta"]
+                self.new_reasoning = "" + event["delta"]
             case "response.output_text.delta" if self._is_commentary:
-                self._new_reasoning = "" + event["delta"]
+                self.new_reasoning = "" + event["delta"]
             case "response.output_text.delta":
                 self._text.append("" + event["delta"])  # which refuses anything but text
                 return self._text[-1]
