@@ -31,7 +31,8 @@ def view_for(
     view, calls, own = _View(), dict[str, ToolCall](), (None, name, *also)
     for message in without_refused(transcript):
         if not (is_words := is_words_only(message)):
-            calls |= {call.id: call for call in message.tool_calls}
+            for call in message.tool_calls:
+                calls[call.id] = call
         if message.role == "tool":
             for result in message.tool_results:
                 view.add_result(message, result, calls.get(result.call_id))

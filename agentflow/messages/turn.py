@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
+from agentflow.support.copies import immutable
 from agentflow.support.stored_names import stored_as
 from agentflow.support.writes import ABSENT
 
 
+@immutable
 @dataclass(frozen=True, slots=True)
 class TurnToken:
     """A chat node's signal to speak. `emit_events=False` silences agents for the whole turn."""

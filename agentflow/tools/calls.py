@@ -95,9 +95,10 @@ class ToolCalls:
         try:
             tool, values = self._resolve(call)
             gate = Approval(tool, call, context, self._scope, path)
-            if not gate.was_asked and (refused := self._earlier_refusal(call)):
+            was_asked = gate.was_asked
+            if not was_asked and (refused := self._earlier_refusal(call)):
                 return ToolResult(call.id, refused, is_error=True)
-            if gate.was_asked or await gate.is_needed(values):
+            if was_asked or await gate.is_needed(values):
                 if isinstance(answer := await gate.ask(values), Refuse):
                     return ToolResult(call.id, refusal_text(answer, self._scope), is_error=True)
                 call, values = replace(call, arguments=answer.arguments), answer.values
@@ -124,9 +125,11 @@ class ToolCalls:
             return result
 
         repeats = count()
-
-        chain = Chain(self._scope.middleware, "wrap_tool_call", innermost, ToolResult, context)
-        result = await chain.call(copy_message(call))
+        if self._scope.middleware:
+            chain = Chain(self._scope.middleware, "wrap_tool_call", innermost, ToolResult, context)
+            result = await chain.call(copy_message(call))
+        else:
+            result = await innermost(call)
         return replace(result, call_id=call.id, text=remark + result.text)
 
     async def _execute_changed(
