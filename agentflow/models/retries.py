@@ -42,10 +42,23 @@ async def complete_with_retries(client: Model, request: ChatRequest, write: Writ
 async def with_model_retries(retry: Retry | None, call: Callable[[], Awaitable[T]]) -> T:
     if retry is None:
         return await call()
+    try:
+        return await call()
+    except ModelUnavailableError as error:
+        first = error
+    return await _try_again(retry, call, first)
+
+
+async def _try_again(
+    retry: Retry, call: Callable[[], Awaitable[T]], first: ModelUnavailableError
+) -> T:
+    """Apart from the first try, so that a call that works never pays for tenacity."""
     failures: list[ModelUnavailableError] = []
 
     async def attempt() -> T:
         try:
+            if not failures:
+                raise first
             return await call()
         except ModelUnavailableError as error:
             failures.append(error)
