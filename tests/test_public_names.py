@@ -51,3 +51,8 @@ def test_importing_loads_no_heavy_library():
     imports = "import sys, agentflow, orchestrations, providers"
     program = f"{imports}; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_the_core_loads_pydantic_and_tenacity_only_when_it_needs_them():
+    program = "import sys, agentflow; print({'pydantic_core', 'tenacity'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

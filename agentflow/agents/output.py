@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-import pydantic
-
 from agentflow.codec.schemas import prepare_for_pydantic
 from agentflow.errors import InvalidOutputError, WorkflowBuildError
 from agentflow.support.error_text import describe_invalid
+from agentflow.support.lazy import pydantic
 
 _OPENING = re.compile(r"[{\[]")
 _OBJECT = re.compile(r"""\{\s*(["']|\w+\s*:|$)""")

@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-import pydantic
-
 from agentflow.events import (
     RequestAnsweredEvent,
     RequestInfoEvent,
@@ -13,6 +11,7 @@ from agentflow.events import (
 )
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.texts import as_text, has_own_str, jsonable
+from agentflow.support.lazy import pydantic
 
 
 def event_fields(event: WorkflowEvent) -> dict[str, Any]:

@@ -7,9 +7,8 @@ import enum
 from functools import cached_property, lru_cache
 from typing import Any
 
-import pydantic
-
 from agentflow.errors import SerializationError
+from agentflow.support.lazy import pydantic
 from agentflow.support.renames import line_to_add
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import anyio
-import tenacity
 
 from agentflow import errors
 from agentflow.errors import WorkflowBuildError
 from agentflow.support.arguments import checked
+from agentflow.support.lazy import tenacity
 from agentflow.support.tasks import ungroup
 
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, cast
 
-import pydantic_core
 from typing_extensions import TypeVar
 
 from agentflow.messages.message import ChatMessage
 from agentflow.support.copies import immutable
 from agentflow.support.ids import new_id
+from agentflow.support.lazy import pydantic_core
 
 Value = TypeVar("Value", covariant=True, default=Any)
 

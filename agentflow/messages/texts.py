@@ -3,12 +3,11 @@
 import json
 from typing import Any
 
-import pydantic_core
-
 from agentflow.errors import describe_error
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
+from agentflow.support.lazy import pydantic_core
 from agentflow.support.secrets import without_secrets
 
 

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Protocol, TypeAlias, TypeVar
 
 import anyio
-import tenacity
 
 from agentflow.errors import ModelUnavailableError
 from agentflow.execution.retry import Retry
 from agentflow.execution.scopes import logger, warn
 from agentflow.models.model import ChatReply, ChatRequest, Model, Write
+from agentflow.support.lazy import tenacity
 
 T = TypeVar("T")
 

@@ -4,12 +4,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import pydantic
-import pydantic_core
-
 from agentflow.errors import InvalidInputError
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.support.error_text import describe_invalid
+from agentflow.support.lazy import pydantic, pydantic_core
 from agentflow.support.shapes import Shape
 
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}

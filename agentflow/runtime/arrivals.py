@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
-import pydantic
-
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.execution.scopes import warn
 from agentflow.graph.node import Node
@@ -25,6 +23,7 @@ from agentflow.runtime.state import Cue, Envelope, Request, RunState
 from agentflow.support.clock import now
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import broken_constraint, describe_invalid, name_some
+from agentflow.support.lazy import pydantic
 from agentflow.support.shapes import Shape, type_name
 from agentflow.tools.approval import checked_change
 

@@ -5,12 +5,12 @@ from time import monotonic
 from typing import Self, TypeVar
 
 import anyio
-import tenacity
 
 from agentflow.errors import StoreError
 from agentflow.stores.entries import Entry, read_entry
 from agentflow.stores.history import History
 from agentflow.stores.log import Backend, Numbered, RunLog
+from agentflow.support.lazy import tenacity
 
 T = TypeVar("T")
 

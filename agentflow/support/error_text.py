@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Annotated, Any, get_origin
 
-import pydantic
+from agentflow.support.lazy import pydantic
 
 _MOST_NAMES = 8
 

@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import pydantic_core
-
 from agentflow.errors import ContractError, InvalidInputError, describe_error, stops_the_run
 from agentflow.execution.journal import JournalPath
 from agentflow.execution.scopes import warn
@@ -15,6 +13,7 @@ from agentflow.messages.requests import Approve, Interruption, Lapsed, Refuse, T
 from agentflow.support.clock import deadline
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
+from agentflow.support.lazy import pydantic_core
 from agentflow.support.tasks import awaited
 from agentflow.tools.context import ToolContext
 from agentflow.tools.parameters import InvalidCallError

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
-import pydantic
-import pydantic_core
-
 from agentflow.codec.schemas import prepare_for_pydantic
 from agentflow.errors import WorkflowBuildError, describe_error
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import describe_invalid
+from agentflow.support.lazy import pydantic, pydantic_core
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 from agentflow.tools.context import ToolContext

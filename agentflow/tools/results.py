@@ -7,11 +7,10 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any
 
-import pydantic_core
-
 from agentflow.errors import AgentflowError
 from agentflow.messages.contents import FileContent, ImageContent, Media, TextContent
 from agentflow.messages.texts import has_own_str
+from agentflow.support.lazy import pydantic_core
 from agentflow.support.unicode import well_formed
 
 _SIGNATURES = {
