@@ -157,13 +157,14 @@ class Store(ABC):
         """Remove a run with its checkpoints, calls, events and bookmarks. Its forks stay."""
         await Deletion(self, self.run_ids).delete(run_id)
 
-    @checked(InvalidInputError)
+    @checked(InvalidInputError, "metadata")
     async def delete_runs(
         self,
         older_than: float | timedelta,
         *,
         workflow: str | None = None,
         status: RunStatus | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> list[str]:
         """Delete the runs last saved longer ago than that, in seconds, and return their ids.
 
@@ -173,8 +174,8 @@ class Store(ABC):
         if not seconds >= 0:
             raise InvalidInputError(f"older_than must be 0 or more, not {older_than!r}.")
         deletion, deleted, start = Deletion(self, self.run_ids), [], now()
-        asking = {request.run_id for request in await self.list_requests(workflow)}
-        for run in await self.list_runs(workflow, status):
+        asking = {request.run_id for request in await self.list_requests(workflow, metadata)}
+        for run in await self.list_runs(workflow, status, metadata):
             waits = run.status is RunStatus.PENDING_REQUESTS or run.id in asking or run.wakes_at
             is_open = status is None and waits
             if (start - run.time).total_seconds() > seconds and not is_open:
@@ -182,6 +183,15 @@ class Store(ABC):
                     await deletion.delete(run.id, run.time)
                     deleted.append(run.id)
         return deleted
+
+    async def _unclaimed(self, run_ids: list[str]) -> list[str]:
+        """Those that have no owner at this moment."""
+        free = []
+        for run_id in run_ids:
+            with suppress(RunBusyError):
+                async with RunLog(self, run_id).owning():
+                    free.append(run_id)
+        return free
 
     async def _find_runs(self, query: Query) -> list[RunSummary]:
         return query.runs_among(await self._listings())

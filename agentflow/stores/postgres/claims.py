@@ -11,14 +11,17 @@ from agentflow.stores.postgres.database import Database
 from agentflow.stores.postgres.schema import Connection
 
 _SETTINGS = """
-SET lock_timeout = 200;  -- time enough for the server to notice an owner that was just killed
-SET tcp_keepalives_idle = 4;  -- and within 10 s, one whose machine is gone
-SET tcp_keepalives_interval = 2;
+SET tcp_keepalives_idle = 3;  -- so that the server notices in 6 s when our machine is gone
+SET tcp_keepalives_interval = 1;
 SET tcp_keepalives_count = 3;
 """
 _WATCH_INTERVAL = 0.5  # seconds
 # Locks belong to the whole database, so stores in different schemas are told apart.
 _KEY = "hashtextextended(id, 'agentflow_entries'::regclass::bigint)"
+_UNCLAIMED = f"""
+SELECT id FROM unnest(%s::text[]) AS id
+WHERE CASE WHEN pg_try_advisory_lock({_KEY}) THEN pg_advisory_unlock({_KEY}) ELSE false END
+"""
 
 
 class Claims:
@@ -32,12 +35,10 @@ class Claims:
         self._is_watched = False
 
     def claim(self, run_id: str, owner: str) -> bool:
+        """Never waits, which would hold up every other claim."""
         with self._lock:
-            if run_id not in self._owners:
-                try:
-                    self._call("pg_advisory_lock", run_id)
-                except psycopg.errors.LockNotAvailable:
-                    return False
+            if run_id not in self._owners and not all(self._call("pg_try_advisory_lock", run_id)):
+                return False
             if not self._is_watched:
                 self._is_watched = True
                 threading.Thread(target=self._watch, daemon=True).start()
@@ -49,6 +50,12 @@ class Claims:
                 del self._owners[run_id]
                 with suppress(psycopg.OperationalError):  # the lock went with its connection
                     self._call("pg_advisory_unlock", run_id)
+
+    def is_ours(self, run_id: str) -> bool:
+        return run_id in self._owners
+
+    def unclaimed(self, run_ids: list[str]) -> list[str]:
+        return [id for (id,) in self._database.rows(_UNCLAIMED, [run_ids])]
 
     def close(self) -> None:
         self._owners = {}
@@ -64,21 +71,21 @@ class Claims:
                     self._is_watched = False
                     return
                 with suppress(psycopg.Error, StoreError):  # the owner's next save reports it
-                    self._call("pg_advisory_lock")
+                    self._call("pg_try_advisory_lock")
 
-    def _call(self, function: str, *run_ids: str) -> None:
+    def _call(self, function: str, *run_ids: str) -> list[bool]:
         if self._connection is not None:
             try:
-                _apply(self._connection, function, list(run_ids))
-                return
+                return _apply(self._connection, function, list(run_ids))
             except psycopg.OperationalError:
                 if not self._connection.closed:
                     raise
         self._connection = self._database.connect()
         self._connection.execute(_SETTINGS)
         _apply(self._connection, "pg_try_advisory_lock", list(self._owners))
-        _apply(self._connection, function, list(run_ids))
+        return _apply(self._connection, function, list(run_ids))
 
 
-def _apply(connection: Connection, function: str, run_ids: list[str]) -> None:
-    connection.execute(f"SELECT {function}({_KEY}) FROM unnest(%s::text[]) AS id", [run_ids])
+def _apply(connection: Connection, function: str, run_ids: list[str]) -> list[bool]:
+    query = f"SELECT {function}({_KEY}) FROM unnest(%s::text[]) AS id"
+    return [result for (result,) in connection.execute(query, [run_ids])]

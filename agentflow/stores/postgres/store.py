@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+import anyio
+
 from agentflow.errors import ConfigurationError
 from agentflow.execution.scopes import logger
 from agentflow.stores.index import Index, Sql
@@ -18,6 +20,7 @@ from agentflow.support.digests import digest_of_text
 T = TypeVar("T")
 
 _LONGEST_SILENCE = 60  # seconds, for any one query
+_CLAIM_PAUSES = (0, 0.05, 0.15)  # time enough for the server to notice an owner that was killed
 _ENTRIES = """
 SELECT number, entry FROM agentflow_entries WHERE run_id = %s AND number >= %s ORDER BY number
 """
@@ -86,7 +89,13 @@ class PostgresStore(IndexedStore):
         await self._rows(_DROP, (run_id, before))
 
     async def claim(self, run_id: str, owner: str) -> bool:
-        return await self._ask(lambda: self._claims.claim(run_id, owner))
+        for pause in _CLAIM_PAUSES:
+            await anyio.sleep(pause)
+            if await self._ask(lambda: self._claims.claim(run_id, owner)):
+                return True
+            if self._claims.is_ours(run_id):
+                break
+        return False
 
     async def release(self, run_id: str, owner: str) -> None:
         def release() -> None:
@@ -103,6 +112,9 @@ class PostgresStore(IndexedStore):
                 if entries := await self.read_entries(run_id, start):
                     return entries
                 await alarm.wait()
+
+    async def _unclaimed(self, run_ids: list[str]) -> list[str]:
+        return await self._ask(lambda: self._claims.unclaimed(run_ids))
 
     async def _last_entries(self) -> list[tuple[str, int, str]]:
         return await self._rows(_LAST_ENTRIES, ())
