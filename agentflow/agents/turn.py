@@ -1,8 +1,8 @@
 """One turn of an agent, as its `respond` sees it and as the parts that it is made of."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from agentflow.agents.context import AgentContext
 from agentflow.agents.middleware import Middleware
@@ -10,7 +10,8 @@ from agentflow.agents.model_calls import ModelCalls
 from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import SUMMARY, Transcript
 from agentflow.errors import InvalidInputError
-from agentflow.execution.journal import Identity
+from agentflow.execution.context import WorkflowContext
+from agentflow.execution.journal import Identity, no_run_to_wait
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import Content
@@ -20,7 +21,10 @@ from agentflow.models.model import ChatRequest, Model
 from agentflow.models.settings import ModelSettings
 from agentflow.support.arguments import checked
 from agentflow.support.channel import Channel
+from agentflow.support.shapes import NOTHING
 from agentflow.tools.tool import Tool
+
+T = TypeVar("T")
 
 
 class TurnParts(NamedTuple):
@@ -85,6 +89,22 @@ class AgentTurn:
         """The run's `deps` and `metadata`."""
         return self._parts.models.context
 
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every attempt at this turn. Pass it to a service that acts."""
+        return self._parts.scope.attempt.unique_key
+
+    async def ask(self, data: object, response_type: Any) -> Any:
+        """Ask the run's caller. `respond` stops here, and runs again from its top on the answer."""
+        if (handler := self._handler) is None:
+            raise no_run_to_wait(self._parts.scope.agent_name)
+        return await handler.ask(data, response_type)
+
+    async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+        """Call `fn(*args)` and record its result, which a later attempt gets without the call."""
+        handler = self._handler
+        return await (fn(*args) if handler is None else handler.once(name, fn, *args))
+
     async def write(self, text: str) -> None:
         """Stream the next piece of the assistant message that is being made."""
         await self._parts.transcript.sink.write(text)
@@ -101,6 +121,11 @@ class AgentTurn:
         """
         models = self._parts.models
         return await models.call(client, models.with_settings(request), request.messages)
+
+    @property
+    def _handler(self) -> WorkflowContext | None:
+        call = self._parts.scope.call
+        return WorkflowContext(call, NOTHING, NOTHING, ()) if call else None
 
 
 def _under_todays_name(memories: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
