@@ -1,5 +1,6 @@
-"""Model clients, embedders and MCP tools for agentflow."""
+"""Model clients, embedders, MCP tools and remote agents for agentflow."""
 
+from providers.a2a_agents.agent import A2AAgent
 from providers.anthropic_api.client import AnthropicClient
 from providers.api.profiles import ServerProfile
 from providers.bridge.client import PydanticAIClient
@@ -10,6 +11,7 @@ from providers.openai_api.clients import OpenAIChatClient, OpenAIResponsesClient
 from providers.openai_api.embedder import OpenAIEmbedder
 
 __all__ = [
+    "A2AAgent",
     "AnthropicClient",
     "LocalChatClient",
     "LocalEmbedder",
