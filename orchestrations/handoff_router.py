@@ -63,6 +63,8 @@ class Autonomy:
 class Router(Coordinator):
     """A handoff's coordinator. `routes` are by source and target, with the start first."""
 
+    outputs_conversation = True
+
     _current: str = state_field("", stored_as="_current")
     _was_refused: bool = state_field(False, stored_as="_was_refused")
     _hops: int = state_field(0, stored_as="_hops")

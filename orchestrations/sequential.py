@@ -106,6 +106,7 @@ class _Output(OutputMessagesExecutor):
         super().__init__(id)
         self._orchestration = orchestration
         self._may_filter = may_filter  # then what a chat node left out must stay out
+        self.outputs_conversation = not may_filter
 
     async def take_turn(
         self, messages: list[ChatMessage], ctx: WorkflowContext[None, list[ChatMessage]]

@@ -32,6 +32,8 @@ class Executor:
     that no annotation names.
     """
 
+    outputs_conversation = False  # if so, a server streams the agents' words as the answer
+
     _class_handlers: ClassVar[HandlerTable]
     _in_graph = False
 
