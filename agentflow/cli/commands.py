@@ -1,7 +1,7 @@
 """The commands that build a workflow."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 import typer
@@ -15,7 +15,7 @@ from agentflow.cli.invocation import Invocation, open_engine
 from agentflow.cli.options import LimitOptions, open_store
 from agentflow.cli.output import Display, Style
 from agentflow.cli.parameters import PlaceholderClient
-from agentflow.cli.targets import load_deps, load_workflow
+from agentflow.cli.targets import load_deps, load_function, load_workflow
 from agentflow.cli.worker import work
 from agentflow.workflow.hosting import input_for
 from agentflow.workflow.workflow import Workflow
@@ -177,17 +177,37 @@ def serve(
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,
     deps: options.Deps = None,
+    authenticate: options.Authenticate = None,
+    allow_origin: options.Origins = None,
+    chat_style: options.ChatStyle = "tools",
+    max_runs: Annotated[int, typer.Option(min=1, help="Runs executing at once.")] = 256,
+    drain_seconds: Annotated[float, typer.Option(min=0, help="The wait for runs at SIGTERM.")] = 5,
+    stdio: Annotated[bool, typer.Option("--stdio", help="Speak MCP there, not HTTP.")] = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Serve workflows over HTTP: as models, as runs, and in a browser."""
+    """Serve workflows: as models, runs, agents and tools, and in a browser."""
+    if verbose:
+        server.show_tracebacks()
     invocations = [Invocation(t, store, settings or [], model, base_url, temporal) for t in targets]
     builds = [invocation.load() for invocation in invocations]
     opened = open_store(store, may_create=True)
     engine = open_engine(temporal, opened, settings or []) if temporal else None
-    listener, token = server.listen(host, port)
-    built = [build() for build in builds]
     limits = LimitOptions(max_steps, max_model_calls, max_tokens).over()
-    anyio.run(server.serve, built, opened, engine, listener, token, limits, load_deps(deps))
+    given: dict[str, Any] = {
+        "engine": engine,
+        "max_runs": max_runs,
+        "limits": limits,
+        "deps": load_deps(deps),
+    }
+    if stdio:
+        server.require("agentflow.server.protocols.mcp.stdio", "server", "mcp")
+        anyio.run(server.serve_stdio, [build() for build in builds], opened, given)
+        return
+    listener, given["token"] = server.listen(host, port, has_callers=authenticate is not None)
+    given["authenticate"] = load_function("--authenticate", authenticate, "request")
+    given |= {"allowed_origins": allow_origin or (), "chat_style": chat_style}
+    given["drain_seconds"] = drain_seconds
+    anyio.run(server.serve, [build() for build in builds], opened, listener, given)
 
 
 @app.command()

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import typer
 
@@ -31,6 +31,17 @@ Deps = Annotated[
     typer.Option(
         "--deps", metavar="FILE.py:NAME", help="A function from a run's metadata to its deps."
     ),
+]
+Authenticate = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:NAME", help="A function from a request to its Caller, or None."),
+]
+Origins = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="A site whose pages may call. Repeatable.")
+]
+ChatStyle = Annotated[
+    Literal["tools", "plain"],
+    typer.Option(help="How a chat completion asks: by a tool or in words."),
 ]
 Metadata = Annotated[
     list[str] | None,

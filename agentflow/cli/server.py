@@ -1,41 +1,61 @@
 """Running the server for `agentflow serve`."""
 
+import asyncio
+import logging
 import os
 import signal
 import socket
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from importlib import import_module
+from typing import Any
+
+import anyio
 
 from agentflow.cli.output import note
 from agentflow.cli.targets import OpenWorkflow
 from agentflow.cli.worker import STOP_SIGNALS
 from agentflow.errors import ConfigurationError
-from agentflow.execution.deps import MakeDeps
-from agentflow.limits import Limits
-from agentflow.runtime.remote.dispatcher import ExternalEngine
+from agentflow.execution.scopes import logger
 from agentflow.stores import Store
+from agentflow.support.tasks import background_tasks
+from agentflow.workflow.workflow import Workflow
 
-_GRACE = 1  # seconds for open streams, at a shutdown
+_GRACE = 1  # seconds for open streams, once the runs have drained
 
 
-def listen(host: str, port: int) -> tuple[socket.socket, str | None]:
-    """The socket, and the token that callers need. Done first, since a model is slow to load."""
+def require(module: str, *extras: str) -> None:
     try:
-        import uvicorn  # noqa: F401
-
-        from agentflow.server.guard import is_loopback
+        import_module(module)
     except ImportError as error:
+        names = " and ".join(f"`{extra}`" for extra in extras)
         raise ConfigurationError(
-            'serve needs agentflow\'s `server` extra: pip install ".[server]".'
+            f"serve needs agentflow's {names} extra{'s' * (len(extras) > 1)}: "
+            f'pip install ".[{",".join(extras)}]".'
         ) from error
+
+
+def show_tracebacks() -> None:
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+
+
+def listen(host: str, port: int, has_callers: bool) -> tuple[socket.socket, str | None]:
+    """The socket, and the token that callers need. Done first, since a model is slow to load."""
+    for module in ("uvicorn", "agentflow.server"):
+        require(module, "server")
+    from agentflow.server.guard import is_loopback
+
     token = os.getenv("AGENTFLOW_API_KEY", "").strip() or None
-    if not (token or is_loopback(host)):
+    if not (token or has_callers or is_loopback(host)):
         raise ConfigurationError(
-            f"Others can reach {host}, so set AGENTFLOW_API_KEY to the bearer token they must give."
+            f"Others can reach {host}, so set AGENTFLOW_API_KEY to the bearer token they must "
+            "give, or use --authenticate."
         )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024), token
+        return socket.create_server((host, port), family=family, backlog=2048), token
     except OSError as error:
         raise ConfigurationError(
             f"Can't listen on {host}, port {port}: {error.strerror}."
@@ -43,37 +63,67 @@ def listen(host: str, port: int) -> tuple[socket.socket, str | None]:
 
 
 async def serve(
-    built: Sequence[OpenWorkflow],
-    store: Store,
-    engine: ExternalEngine | None,
-    listener: socket.socket,
-    token: str | None,
-    limits: Limits | None,
-    deps: MakeDeps | None,
+    built: Sequence[OpenWorkflow], store: Store, listener: socket.socket, options: dict[str, Any]
 ) -> None:
+    """`options` are `Server`'s. SIGTERM drains while it still listens. Ctrl-C doesn't wait."""
     import uvicorn
 
     from agentflow.server import Server
 
-    stopped_by: list[int] = []
-    async with AsyncExitStack() as stack:
-        workflows = [await stack.enter_async_context(each) for each in built]
-        app = Server(*workflows, store=store, engine=engine, token=token, limits=limits, deps=deps)
-        await store.list_runs(limit=0)  # a file that is no store fails now, and an old one migrates
+    async with _opened(built, store) as workflows:
+        app = Server(*workflows, store=store, **options)
         host, port = listener.getsockname()[:2]
         address = f"[{host}]" if ":" in host else host
-        note(f"Serving {', '.join(w.name for w in workflows)} at http://{address}:{port}")
-        config = uvicorn.Config(
-            app, log_level="warning", timeout_graceful_shutdown=_GRACE, proxy_headers=False
-        )
-        # uvicorn raises its signal again when it has stopped, which must wait for the clean-up.
-        usual = {
-            n: signal.signal(n, lambda number, _: stopped_by.append(number)) for n in STOP_SIGNALS
-        }
-        try:
-            await uvicorn.Server(config).serve([listener])
-        finally:
-            for number, handler in usual.items():
-                signal.signal(number, handler)
-    for caught in stopped_by[:1]:
-        signal.raise_signal(caught)
+        settings = {"lifespan": "off", "proxy_headers": False, "timeout_graceful_shutdown": _GRACE}
+        web = uvicorn.Server(uvicorn.Config(app, log_level="warning", **settings))  # type: ignore[arg-type]
+        web.capture_signals = nullcontext  # type: ignore[method-assign,assignment]
+        is_told, hurry = asyncio.Event(), anyio.CancelScope()
+        with _stop_signals(is_told, hurry) as caught:
+            note(f"Serving {', '.join(w.name for w in workflows)} at http://{address}:{port}")
+            async with background_tasks() as tasks:
+
+                async def run_until_told() -> None:
+                    with hurry:
+                        async with app.lifespan():
+                            await is_told.wait()
+                    web.should_exit = True
+
+                tasks.start_soon(run_until_told)
+                await web.serve([listener])
+    for number in caught[:1]:
+        signal.raise_signal(number)
+
+
+async def serve_stdio(built: Sequence[OpenWorkflow], store: Store, options: dict[str, Any]) -> None:
+    from agentflow.server.app import service_for
+    from agentflow.server.protocols.mcp import stdio
+
+    async with _opened(built, store) as workflows:
+        await stdio.serve_stdio(service_for(workflows, store, **options))
+
+
+@asynccontextmanager
+async def _opened(built: Sequence[OpenWorkflow], store: Store) -> AsyncIterator[list[Workflow]]:
+    async with AsyncExitStack() as stack:
+        workflows = [await stack.enter_async_context(each) for each in built]
+        await store.list_runs(limit=0)  # a file that is no store fails now, and an old one migrates
+        yield workflows
+
+
+@contextmanager
+def _stop_signals(is_told: asyncio.Event, hurry: anyio.CancelScope) -> Iterator[list[int]]:
+    """Not by the event loop's own handlers, which Windows lacks."""
+    caught: list[int] = []
+    loop = asyncio.get_running_loop()
+
+    def handle(number: int, frame: object) -> None:
+        caught.append(number)
+        is_urgent = number == signal.SIGINT or len(caught) > 1
+        loop.call_soon_threadsafe(hurry.cancel if is_urgent else is_told.set)
+
+    usual = {number: signal.signal(number, handle) for number in STOP_SIGNALS}
+    try:
+        yield caught
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)

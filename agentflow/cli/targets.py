@@ -9,7 +9,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from agentflow.cli.output import note
 from agentflow.cli.parameters import MakeClient, Parameters
@@ -39,11 +39,15 @@ def load_workflow(target: str, settings: list[str]) -> Callable[[MakeClient], Op
 
 
 def load_deps(name: str | None) -> MakeDeps | None:
+    return load_function("--deps", name, "metadata")
+
+
+def load_function(option: str, name: str | None, parameter: str) -> Callable[[Any], Any] | None:
     if name is None:
         return None
     if not (":" in name and callable(found := _find(name)) and Signature(found).takes(1)):
         raise InvalidInputError(
-            "--deps takes file.py:name or module:name, of a function of (metadata)."
+            f"{option} takes file.py:name or module:name, of a function of ({parameter})."
         )
     return found
 

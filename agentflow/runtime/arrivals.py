@@ -76,10 +76,14 @@ def input_from_messages(start: Node, messages: list[ChatMessage]) -> object:
     return input_from_text(start, text)
 
 
+def json_types(start: Node) -> list[Any]:
+    """Those that outside input may be JSON of."""
+    return [each for each in start.handlers.annotations if each not in _OF_THE_PROTOCOL] or [str]
+
+
 def input_from_json(start: Node, text: str) -> object:
     problems = []
-    own = [each for each in start.handlers.annotations if each not in _OF_THE_PROTOCOL]
-    for annotation in own or [str]:
+    for annotation in json_types(start):
         try:
             return pydantic.TypeAdapter(annotation).validate_json(text)
         except pydantic.ValidationError as error:

@@ -21,6 +21,7 @@ from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.state import Envelope, Report, RunState
 from agentflow.runtime.step_loop import StepLoop
 from agentflow.status import Checkpoint, RunStatus, check_run_id
+from agentflow.stores.entries import RECEIPT
 from agentflow.stores.event_log import EventLog
 from agentflow.stores.history import History
 from agentflow.stores.log import RunLog
@@ -83,9 +84,38 @@ class Control:
     def step(self) -> int:
         return self.engine.state.step
 
-    def outlive_caller(self, outlives: bool) -> None:
-        """Whether the run's workers, if it has any, go on when this process cancels it."""
-        self.engine.outlives_caller = outlives
+    @property
+    def has_work(self) -> bool:
+        return self.engine.state.has_work
+
+    @property
+    def entry_count(self) -> int:
+        """Of its log in the store, as far as we know."""
+        return self.engine.checkpointer.writer.entry_count if self.engine.checkpointer else 0
+
+    @property
+    def was_cancelled(self) -> bool:
+        """On purpose. One whose process died has that status too, but is not stored with it."""
+        checkpointer = self.engine.checkpointer
+        stored = checkpointer.writer.saved_status if checkpointer else None
+        return self.engine.state.status is stored is RunStatus.CANCELLED
+
+    def outlive_caller(self) -> None:
+        """Have the run's workers, if it has any, go on when this process cancels it."""
+        self.engine.outlives_caller = True
+
+    def set_will_go_on(self, will_go_on: bool) -> None:
+        """Whether the run is stored as RUNNING for as long as it has work, even if we stop."""
+        if checkpointer := self.engine.checkpointer:
+            checkpointer.will_go_on = will_go_on
+
+    def has_receipt(self, key: str) -> bool:
+        checkpointer = self.engine.checkpointer
+        return checkpointer is not None and checkpointer.writer.has(RECEIPT + key)
+
+    def add_receipt(self, key: str, details: object = True) -> None:
+        """Note that the request `key` was taken. It is saved with what that has just changed."""
+        self.engine.apply(partial(_add_receipt, key, details))
 
     async def look(self, history: History | None = None) -> None:
         """Read a stored run without owning it."""
@@ -163,7 +193,7 @@ class Control:
         self.engine.report(Report(request_ids=list(self.engine.state.requests)))
         scope.log = log
 
-    def check_rewind(self, checkpoint: Checkpoint) -> Checkpointer:
+    def check_rewind(self, checkpoint: Checkpoint) -> None:
         checkpointer, run_id = self.engine.checkpointer, self.engine.scope.id
         if checkpointer is None:
             raise RunStateError("Only a run with a store has checkpoints. Pass store=...")
@@ -172,7 +202,6 @@ class Control:
                 f"{checkpoint!r} is no checkpoint of run {run_id!r}. To go on from another run's, "
                 "use store.fork."
             )
-        return checkpointer
 
     def take_over_state(self, checkpointer: Checkpointer) -> None:
         engine = self.engine
@@ -236,6 +265,11 @@ class Control:
 
 def _set_limits(limits: Limits, loop: StepLoop) -> None:
     loop.scope.budget.limits = limits
+
+
+def _add_receipt(key: str, details: object, loop: StepLoop) -> None:
+    if loop.checkpointer:
+        loop.checkpointer.writer.put(RECEIPT + key, details)
 
 
 def _take_answers(answers: Mapping[str, object], loop: StepLoop) -> None:

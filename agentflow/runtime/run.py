@@ -243,8 +243,12 @@ class StreamingRun(Run):
     async def restore_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Stop the work in flight, drop unread events, and go on from `checkpoint`."""
         self._refuse_if_closed()
-        control = self._control
-        checkpointer = control.check_rewind(checkpoint)
+        self._control.check_rewind(checkpoint)
+        await self._rewind(checkpoint)
+
+    async def _rewind(self, checkpoint: Checkpoint | None) -> None:
+        control, checkpointer = self._control, self._engine.checkpointer
+        assert checkpointer is not None
         self._is_rewinding = True
         try:
             await checkpointer.find(checkpoint)

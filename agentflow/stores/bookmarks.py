@@ -15,11 +15,7 @@ def bookmark_log(store: Backend, digest: str) -> Log:
 
 async def note_bookmark(store: Backend, run_id: str, digest: str) -> None:
     """Before the bookmark is written, so that none is ever out of a deletion's reach."""
-    log = _bookmarks_of(store, run_id)
-    while True:
-        last = await log.last()
-        if await log.append(last[0] + 1 if last else 0, json.dumps(digest)):
-            return
+    await _bookmarks_of(store, run_id).add(json.dumps(digest))
 
 
 async def unnoted_bookmarks(store: Backend, log_ids: Collection[str]) -> dict[str, list[str]]:

@@ -18,6 +18,7 @@ from agentflow.support.digests import digest
 
 FORMAT = 2
 LINEAGE = "lineage"  # the slot from which a run's request ids and idempotency keys derive
+RECEIPT = "receipt:"  # starts the slot which says that a server took the request with this key
 
 Slots: TypeAlias = dict[str, Json]
 

@@ -19,7 +19,8 @@ from agentflow.events import (
     WorkflowEvent,
     WorkflowOutputEvent,
 )
-from agentflow.messages.message import MESSAGE_LIST
+from agentflow.messages.message import MESSAGE_LIST, ChatMessage
+from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_text
 from agentflow.models.events import ModelCallEvent
 from agentflow.status import RunStatus
@@ -41,6 +42,7 @@ class Batch:
     events: list[Json]
     is_owed: bool  # a server has the run's work in hand, and must go on with it after a restart
     relayed: int  # the last of the run's own entries whose events the log has
+    format: int
 
     @classmethod
     def read(cls, run_id: str, number: int, text: str) -> Batch:
@@ -49,7 +51,8 @@ class Batch:
             if fields["format"] > FORMAT:
                 raise StoreError(f"The events of run {run_id!r} are in a newer format. Upgrade.")
             first, events = int(fields["first"]), list(fields["events"])
-            return cls(number, first, events, fields["owed"], int(fields.get("relayed", 0)))
+            relayed = int(fields.get("relayed", 0))
+            return cls(number, first, events, fields["owed"], relayed, fields["format"])
         except (LookupError, TypeError, ValueError) as error:
             raise damaged(run_id, f"its events can't be read ({describe_error(error)})") from error
 
@@ -73,12 +76,14 @@ class EventLog:
     def __init__(self, store: Backend, run_id: str) -> None:
         self.is_owed = False
         self.relayed = 0
-        self.on_write: Callable[[], object] = lambda: None
+        self.on_write: Callable[[int, str], object] = lambda number, text: None
         self._store = store
         self._run_id = run_id
         self._waiting: list[Json] = []
         self._open_texts: dict[object, list[str]] = {}  # of updates that later ones can still join
         self._has_news = Signal()
+        self._has_first_token = Signal()
+        self._begun: set[str] = set()  # the messages that have had a token
         self._number = 0  # of the next batch
         self._unconfirmed: tuple[str, int] | None = None  # a batch's text, and its length
 
@@ -88,7 +93,10 @@ class EventLog:
             ours, self._unconfirmed = Batch.read(self._run_id, self._number, unconfirmed[0]), None
             if ours in await read_batches(self._store, self._run_id, self._number):
                 del self._waiting[: unconfirmed[1]]
-        self._number = last.number + 1 if last else 0
+                self._number += 1
+        if last and last.number >= self._number:  # another owner has gone on from what is stored
+            self._waiting, self._open_texts = [], {}
+        self._number, self.is_owed = (last.number + 1, last.is_owed) if last else (0, False)
         self._next_id = last.first_id + len(last.events) if last else 1
         self.relayed = last.relayed if last else 0
         self._turn = anyio.Lock(fast_acquire=True)
@@ -97,12 +105,20 @@ class EventLog:
     def is_empty(self) -> bool:
         return self._number == 0
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """The next event's id, after the number of a batch that is no later than its own."""
+        return self._number, self._next_id + len(self._waiting)
+
     def add(self, event: WorkflowEvent) -> None:
         if isinstance(event, TOKEN_EVENTS):
             if (key := (type(event), event.update.message_id)) not in self._open_texts:
                 fields = event_fields(event)
                 self._open_texts[key] = fields["update"]["text"] = []
                 self._append(fields)
+                if self.is_owed and event.update.message_id not in self._begun:
+                    self._begun.add(event.update.message_id)
+                    self._has_first_token.notify()
             self._open_texts[key].append(event.update.text)
         elif isinstance(event, ModelCallEvent):  # whose request holds the whole conversation
             about = {
@@ -117,24 +133,29 @@ class EventLog:
             )
         elif isinstance(event, WorkflowOutputEvent):
             turn = _last_turn(event.data)
-            fields = event_fields(replace(event, data=turn)) | {"text": as_text(turn)}
+            fields = event_fields(replace(event, data=turn)) | {"text": as_text(turn)} | _said(turn)
             omitted = 0 if turn is event.data else len(event.data) - len(turn)
             self.add_fields(fields | {"earlier_messages": omitted} if omitted else fields)
         else:
             self.add_fields(event_fields(event))
 
-    def add_status(self, status: RunStatus) -> None:
-        self.add_fields({"type": "RunStatusEvent", "status": status.value})
+    def add_status(self, status: RunStatus, **details: object) -> None:
+        self.add_fields({"type": "RunStatusEvent", "status": status.value, **details})
 
     def add_fields(self, fields: Json) -> None:
         self._open_texts = {}
         self._append(fields)
 
     async def keep_flushing(self) -> None:
+        """A server's reader is not kept waiting for a message's first token."""
+        begun = 0
         while True:
             if not self._waiting:
                 await self._has_news.wait()
-            await anyio.sleep(_BATCH_TIME)
+            if begun == self._has_first_token.count:
+                with anyio.move_on_after(_BATCH_TIME):
+                    await self._has_first_token.wait()
+            begun = self._has_first_token.count
             try:
                 await self.flush()
             except StoreError:  # the run's next save flushes too, and fails the run
@@ -171,11 +192,26 @@ class EventLog:
         self._number, self._next_id = self._number + 1, self._next_id + count
         del self._waiting[:count]
         self._unconfirmed = None
-        self.on_write()
+        self.on_write(self._number - 1, text)
+
+
+def _said(output: Any) -> Json:
+    """The agents' words in an output. In its JSON, reasoning looks just like them."""
+    if isinstance(output, AgentResponse):
+        messages = [m for m in output.messages if m.role == "assistant"][-1:]
+    elif isinstance(output, ChatMessage):
+        messages = [output]
+    elif isinstance(output, list) and MESSAGE_LIST.accepts(output):
+        messages = [m for m in output if m.role == "assistant"]
+    else:
+        return {}
+    said = [{"id": m.id, "author_name": m.author_name, "text": m.text} for m in messages]
+    return {"said": [each for each in said if each["text"]]}
 
 
 def _last_turn(output: Any) -> Any:
-    """A conversation from its last user's message on. Whole, each turn would log it all again."""
+    """A conversation from the last user's message that has a reply. Whole, it would be repeated."""
     if not (isinstance(output, list) and MESSAGE_LIST.accepts(output)):
         return output
-    return output[max((n for n, m in enumerate(output) if m.role == "user"), default=0) :]
+    end = max((n for n, m in enumerate(output) if m.role != "user"), default=len(output))
+    return output[max((n for n, m in enumerate(output[:end]) if m.role == "user"), default=0) :]

@@ -76,6 +76,12 @@ class History:
     def checkpoints(self) -> list[Checkpoint]:
         return [change.checkpoint for change in self._changes if change.checkpoint]
 
+    @property
+    def first_slots(self) -> Slots:
+        """Those of this run with no input yet."""
+        lasting = self.latest.keys() & {"metadata", "limits", "usage"}
+        return {name: self.latest[name] for name in lasting} | {"clock": [0, 0, False]}
+
     def slots(self, checkpoint: Checkpoint) -> Slots:
         """As they were at `checkpoint`."""
         slots: Slots = {}

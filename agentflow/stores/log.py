@@ -55,8 +55,32 @@ class Log:
         is_overtaken = len(stored) > 1 and not self.has_many_writers
         return bool(stored) and not is_overtaken and is_same_entry(stored[0], (number, text))
 
+    async def add(self, text: str) -> None:
+        """Append to a log that anyone may write to."""
+        self.has_many_writers = True
+        while True:
+            last = await self.last()
+            if await self.append(last[0] + 1 if last else 0, text):
+                return
+
     async def drop(self, before: int | None = None) -> None:
         await self._ask("write to", lambda: self.store.drop_entries(self.id, before))
+
+    @asynccontextmanager
+    async def owning(self) -> AsyncIterator[None]:
+        owner = new_id()
+        try:
+            if not await self._ask("open", lambda: self.store.claim(self.id, owner)):
+                raise self.busy()
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._ask("write to", lambda: self.store.release(self.id, owner))
+
+    def busy(self) -> errors.RunBusyError:
+        return errors.RunBusyError(
+            f"Run {self.id!r} is in use, in this process or another. Try again once it has stopped."
+        )
 
     async def _ask(self, verb: str, call: Callable[[], Awaitable[T]]) -> T:
         return await ask_store(self.store, verb, call)
@@ -82,28 +106,12 @@ class RunLog(Log):
         cache_of(self.store).keep(self.id, None)
         await super().drop(before)
 
-    @asynccontextmanager
-    async def owning(self) -> AsyncIterator[None]:
-        owner = new_id()
-        try:
-            if not await self._ask("open", lambda: self.store.claim(self.id, owner)):
-                raise self.busy()
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self._ask("write to", lambda: self.store.release(self.id, owner))
-
     def not_found(self) -> errors.RunNotFoundError:
         return errors.RunNotFoundError(f"There is no run {self.id!r} in {self.store!r}.")
 
     def already_exists(self) -> errors.RunStateError:
         return errors.RunStateError(
             f"Run {self.id!r} already exists in {self.store!r}. Resume it, or choose another id."
-        )
-
-    def busy(self) -> errors.RunBusyError:
-        return errors.RunBusyError(
-            f"Run {self.id!r} is in use, in this process or another. Try again once it has stopped."
         )
 
     def on_workers(self) -> errors.RunBusyError:

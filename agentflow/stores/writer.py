@@ -62,6 +62,9 @@ class Writer:
         else:
             self._members_beside(name).add(name)
 
+    def has(self, name: str) -> bool:
+        return name in self.members(name.rpartition(":")[0])
+
     def members(self, family: str) -> Collection[str]:
         return self._families.get(family, ())
 
@@ -78,6 +81,14 @@ class Writer:
         self._checkpoints_made += 1
         self._close_change(checkpoint)
         return checkpoint
+
+    @property
+    def entry_count(self) -> int:
+        return self._next_number
+
+    @property
+    def saved_status(self) -> RunStatus:
+        return self._status
 
     @property
     def has_staged(self) -> bool:

@@ -7,22 +7,28 @@ import io
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 from agentflow.graph.diagram_model import diagram_of
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.runtime import arrivals
 from agentflow.runtime.answer_text import answer_from_text
+from agentflow.runtime.checkpoints.snapshots import edited_by_json, snapshot_as_json
 from agentflow.runtime.control import Control
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers
 from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.run import Run, StreamingRun
-from agentflow.status import RunSummary
+from agentflow.status import Checkpoint, RunSummary
 from agentflow.stores.entries import read_entry
+from agentflow.stores.event_log import EventLog
+from agentflow.stores.history import History
 from agentflow.stores.listing import Query
-from agentflow.stores.log import RunLog, ask_store
+from agentflow.stores.log import RunLog, ask_store, write_fork
 from agentflow.stores.store import Store
 from agentflow.support.clock import now
+from agentflow.workflow.speakers import Speakers, answering_speakers
 from agentflow.workflow.upgrades import stored_names_of
 from agentflow.workflow.workflow import Workflow
 
@@ -61,13 +67,52 @@ def logged_run(
     run_id: str,
     store: Store,
     engine: ExternalEngine | None,
-    is_new: bool,
     metadata: Mapping[str, str] | None,
 ) -> Run:
-    """A run whose events are logged, whatever the store's `keep_events`."""
+    """A run whose events are logged, whatever the store's `keep_events`. With `metadata`, new."""
+    is_new = metadata is not None
     return Run(
         Control(workflow._plan, run_id, store, is_new, engine, keeps_events=True, metadata=metadata)
     )
+
+
+def log_of(run: Run) -> EventLog:
+    """Of a `logged_run`."""
+    assert run._control.log is not None
+    return run._control.log
+
+
+def rewind(run: StreamingRun, checkpoint: Checkpoint | None) -> Awaitable[None]:
+    """As `restore_checkpoint`, and with None, to before the run's first input."""
+    return run._rewind(checkpoint)
+
+
+def speakers_of(workflow: Workflow) -> Speakers:
+    return answering_speakers(workflow._plan)
+
+
+def input_types(workflow: Workflow) -> list[Any]:
+    start = workflow._plan.start
+    takes_text = start.takes("") or start.takes(ChatMessage("user", ""))
+    return list(dict.fromkeys([str] * takes_text + arrivals.json_types(start)))
+
+
+def snapshot_json(workflow: Workflow, history: History, checkpoint: Checkpoint) -> dict[str, Any]:
+    return snapshot_as_json(workflow._plan, history.slots(checkpoint), history.pool.sibling())
+
+
+async def fork_with_json(
+    workflow: Workflow,
+    store: Store,
+    history: History,
+    checkpoint: Checkpoint,
+    run_id: str,
+    mail: Mapping[str, list[Any]] | None,
+    fields: Mapping[str, Mapping[str, Any]] | None,
+) -> str:
+    """As `Workflow.fork`, with edits in the form of `snapshot_json`."""
+    edit = partial(edited_by_json, workflow._plan, mail=mail or {}, fields=fields or {})
+    return await write_fork(store, history, checkpoint, run_id, edit)
 
 
 def by_stored_name(workflows: Collection[Workflow]) -> dict[str, Workflow]:
@@ -80,6 +125,10 @@ async def runs_due(store: Store, by: datetime) -> list[RunSummary]:
     """Those with a deadline until then, the earliest first."""
     runs = await ask_store(store, "read", lambda: store._find_runs(Query(due_by=by)))
     return sorted(runs, key=lambda run: run.wakes_at or by)
+
+
+async def unclaimed(store: Store, run_ids: list[str]) -> list[str]:
+    return await ask_store(store, "read", lambda: store._unclaimed(run_ids))
 
 
 async def is_due(store: Store, run_id: str) -> bool:

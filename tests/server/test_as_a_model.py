@@ -36,8 +36,13 @@ def test_the_sdk_holds_a_conversation_with_an_approval(sdk, stream):
     done = reply(sdk, messages, stream)
     assert done.choices[0].message.content.startswith("Refunded 9.90")
     assert done.usage.total_tokens == done.usage.prompt_tokens + done.usage.completion_tokens > 0
+    again = reply(sdk, messages, stream)
+    assert (again.choices[0].message.content, again.usage) == (
+        done.choices[0].message.content,
+        done.usage,
+    )
     with pytest.raises(openai.BadRequestError, match="no open request"):
-        reply(sdk, messages, stream)
+        reply(sdk, [*messages[:-1], messages[-1] | {"content": "false"}], stream)
 
     messages.append(done.choices[0].message)
     for text in ("Thanks", "Edited"):  # the second branches off, and is not told of the first

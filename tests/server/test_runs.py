@@ -48,9 +48,12 @@ def test_requests_are_answered_and_a_fork_asks_again(server):
         server.http.post(
             f"{run}/responses", json={"request_id": request["id"], "value": value}
         ).status_code
-        for value in ("42", 42, 42)
+        for value in ("42", 42, 42, 43)
     ]
-    assert (statuses, server.at_rest(run)["outputs"]) == ([400, 202, 400], ["42 found in 1 tries"])
+    assert (statuses, server.at_rest(run)["outputs"]) == (
+        [400, 202, 202, 400],
+        ["42 found in 1 tries"],
+    )
     assert server.http.get(f"{run}/checkpoints/2").json()["state"] == {"judge tries": 1}
     fork = server.http.post(f"{run}/fork", json={"checkpoint": 0}).json()["id"]
     [again] = server.at_rest(f"/runs/{fork}")["requests"]
@@ -128,7 +131,7 @@ def test_a_run_goes_on_once_the_server_before_lets_go(tmp_path):
     try:
         until_a_token(old.events(run := old.begin("talker", "a b c d")))
         new = Served(tmp_path)
-        assert new.http.post(f"{run}/resume").status_code == 409
+        assert new.http.post(f"{run}/resume").status_code == 202
     finally:
         old.kill()
     try:

@@ -51,6 +51,7 @@ class Checkpointer:
         self.state = state
         self.event_log: EventLog | None = None
         self.remote_history: History | None = None  # what was last loaded, if workers have the run
+        self.will_go_on = False  # a server takes up its unfinished work, whatever stops this one
         self.changes = Changes(plan)
         self.log = log
         self._plan = plan
@@ -86,16 +87,17 @@ class Checkpointer:
                 if not self.has_failed:
                     await self.event_log.flush()
 
-    async def find(self, checkpoint: Checkpoint) -> None:
+    async def find(self, checkpoint: Checkpoint | None) -> None:
         """Raises if the run has no such checkpoint."""
-        (await self.log.read_history()).slots(checkpoint)
+        if checkpoint is not None:
+            (await self.log.read_history()).slots(checkpoint)
 
-    async def rewind(self, checkpoint: Checkpoint) -> None:
-        """Replace `state`. What the run has spent stays spent."""
+    async def rewind(self, checkpoint: Checkpoint | None) -> None:
+        """Replace `state`, for None by that before any input. What was spent stays spent."""
         await self.save()
         history = await self.log.read_history()
-        slots = history.slots(checkpoint) | {LINEAGE: new_id()}
-        self._adopt(history, slots, is_rewind=True)
+        slots = history.slots(checkpoint) if checkpoint else history.first_slots
+        self._adopt(history, slots | {LINEAGE: new_id()}, is_rewind=True)
         status = self.state.status_if_interrupted
         self.state.status = RunStatus.HALTED if status is RunStatus.CANCELLED else status
 
@@ -167,12 +169,21 @@ class Checkpointer:
             if self.event_log is not None:  # first, so that no saved reply lacks its tokens
                 await self.event_log.flush()
             self._stage_all()
-            await self.writer.flush(state.status, state.step)
+            await self.writer.flush(self._stored_status, state.step)
 
     def take_entry(self) -> Entry:
         """What `save` would write."""
         self._stage_all()
         return self.writer.take_entry(self.state.status, self.state.step)
+
+    @property
+    def _stored_status(self) -> RunStatus:
+        """Servers look for work to take over among the runs that say RUNNING."""
+        state = self.state
+        if self.will_go_on and state.status not in (RunStatus.FAILED, RunStatus.HALTED):
+            is_unfinished = state.status_if_interrupted is RunStatus.CANCELLED
+            return RunStatus.RUNNING if is_unfinished else state.status
+        return state.status
 
     async def _bring_up_to_date(self, log: EventLog, history: History) -> None:
         """With what workers did unwatched, or with what an earlier owner didn't log."""

@@ -13,10 +13,12 @@ from agentflow.status import Checkpoint
 from agentflow.stores.entries import LINEAGE, damaged, request_id
 from agentflow.stores.history import History
 
+_ALL = slice(None)
+
 
 def overview(
     history: History,
-    last_outputs: int | None = None,
+    which_outputs: slice = _ALL,
     show: Callable[[Json, ValuePool], Json] = lambda node, pool: pool.expand(node),
 ) -> dict[str, Any]:
     """Plain JSON. By default, values are in their stored form, with references filled in."""
@@ -34,9 +36,7 @@ def overview(
             for name, node in slots.items()
             if name.startswith("request:") and "sleep" not in node
         ]
-        stored = history.outputs(slots)
-        first = 0 if last_outputs is None else max(len(stored) - last_outputs, 0)
-        outputs = [show(node, pool) for node in stored[first:]]
+        outputs = [show(node, pool) for node in history.outputs(slots)[which_outputs]]
         usage, limits = slots["usage"], slots["limits"]
         origin, metadata = history.origin, history.metadata
     except (LookupError, TypeError, ValueError) as error:

@@ -1,12 +1,14 @@
 """A run at one checkpoint as typed values, and editing those for a fork."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from agentflow.codec.decoder import unseal
+from agentflow.codec.decoder import decode, unseal
 from agentflow.codec.sealed import StillSealed
-from agentflow.codec.value_pool import ValuePool
+from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import InvalidInputError, SerializationError
 from agentflow.graph.executor import state_fields
 from agentflow.graph.node import Node
@@ -14,6 +16,7 @@ from agentflow.graph.plan import Plan
 from agentflow.graph.state_field import StateField
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.messages.requests import PortAnswer
+from agentflow.runtime.arrivals import input_from_json
 from agentflow.runtime.checkpoints.packing import JsonPacker, naming, slot
 from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.delivery import open_mail
@@ -21,6 +24,7 @@ from agentflow.runtime.state import Cue, Envelope, Mail, RunState
 from agentflow.stores.entries import Slots
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import name_some
+from agentflow.support.lazy import pydantic
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.signatures import attribute_hints
 
@@ -85,6 +89,51 @@ def edited(
     return slots
 
 
+def snapshot_as_json(plan: Plan, slots: Slots, pool: ValuePool) -> dict[str, Json]:
+    """With its values in their stored form, which `edited_by_json` takes back."""
+    snapshot, packer = snapshot_of(plan, slots, pool), JsonPacker(plan.names, pool)
+
+    def written(value: object) -> Json:
+        return pool.expand(packer.value(value))
+
+    def by_name(groups: dict[str, dict[str, Any]]) -> Json:
+        return {id: {key: written(each[key]) for key in each} for id, each in groups.items()}
+
+    mail = {id: list(map(written, messages)) for id, messages in snapshot.mail.items()}
+    return {"mail": mail, "fields": by_name(snapshot.fields), "state": by_name(snapshot.state)}
+
+
+def edited_by_json(
+    plan: Plan,
+    slots: Slots,
+    pool: ValuePool,
+    mail: Mapping[str, list[Json]],
+    fields: Mapping[str, Mapping[str, Json]],
+) -> Slots:
+    """Each value is in its stored form, or is plain JSON of the type that its place takes."""
+
+    def message(node: Node, given: Json) -> object:
+        value = decode(given, ValuePool(), plan.names(), f"a message for {node.id!r}")
+        is_typed = node.takes(value) or type(value) is PortAnswer
+        return value if is_typed else input_from_json(node, json.dumps(given))
+
+    def field(node: Node, name: str, given: Json) -> object:
+        value = decode(given, ValuePool(), plan.names(), f"the field {name!r}")
+        if not Shape.of(annotation := _field_type(node, name)).accepts(value):
+            with suppress(pydantic.ValidationError, pydantic.PydanticUserError):
+                return pydantic.TypeAdapter(annotation).validate_json(
+                    json.dumps(given), strict=True
+                )
+        return value
+
+    new_mail = {id: [message(_node(plan, id, "mail"), m) for m in mail[id]] for id in mail}
+    new_fields = {
+        id: {name: field(_node(plan, id, "fields"), name, value) for name, value in own.items()}
+        for id, own in fields.items()
+    }
+    return edited(plan, slots, pool, new_mail, new_fields)
+
+
 def _all_mail(state: RunState) -> dict[str, Mail]:
     """With input that came during the step."""
     mail = {node_id: list(each) for node_id, each in state.mail.items()}
@@ -116,21 +165,28 @@ def _node(plan: Plan, node_id: str, argument: str) -> Node:
     return nodes[node_id]
 
 
-def _checked_field(node: Node, name: str, value: object) -> StateField:
+def _declared_field(node: Node, name: str) -> StateField:
     declared = {field.name: field for field in state_fields(node.executor).values()}
     if name not in declared:
         raise InvalidInputError(
             f"{node.id!r} has no state field {name!r}. It has {list(declared)}."
         )
-    default = declared[name].default_type
+    return declared[name]
+
+
+def _field_type(node: Node, name: str) -> Any:
+    default = _declared_field(node, name).default_type
     implied = default if isinstance(default, type) and default is not type(None) else Any
-    annotation = next(iter(attribute_hints(type(node.executor), [name])), implied)
-    if not Shape.of(annotation).accepts(value):
+    return next(iter(attribute_hints(type(node.executor), [name])), implied)
+
+
+def _checked_field(node: Node, name: str, value: object) -> StateField:
+    if not Shape.of(annotation := _field_type(node, name)).accepts(value):
         raise InvalidInputError(
             f"The field {name!r} of {node.id!r} holds {Shape.of(annotation)}, not "
             f"{type_name(value)}."
         )
-    return declared[name]
+    return _declared_field(node, name)
 
 
 def _addressed(node: Node, state: RunState, old: Mail, messages: list[Any]) -> Mail:

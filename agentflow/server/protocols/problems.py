@@ -1,39 +1,43 @@
-"""Every failure as a status and a body in OpenAI's shape, with no key and no traceback."""
+"""Every failure as a status and a body in OpenAI's shape."""
 
 import json
-import re
+from itertools import islice
 from typing import Any
 
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 
-from agentflow import errors
-from agentflow.execution.scopes import logger
-from agentflow.server.service.supervisor import TooManyRunsError, UnknownWorkflowError
-from agentflow.support.secrets import without_keys, without_secrets
-from agentflow.support.terminal import one_line
+from agentflow.server.service.failures import ServiceError, for_caller
+from agentflow.support.secrets import without_keys
 
-_STORES_ADDRESS = re.compile(r"""\b\w+Store\((['"]).*?\1\)""")
-# The first that fits counts.
-_KINDS: list[tuple[type[BaseException], int, str]] = [
-    (UnknownWorkflowError, 404, "model_not_found"),
-    (TooManyRunsError, 429, "too_many_runs"),
-    (errors.InvalidInputError, 400, "invalid_input"),
-    (errors.ContextOverflowError, 400, "context_length_exceeded"),
-    (errors.ContentFilterError, 400, "content_filter"),
-    (errors.GuardrailError, 400, "guardrail"),
-    (errors.RunNotFoundError, 404, "not_found"),
-    (errors.RunStateError, 409, "conflict"),
-    (errors.LimitExceededError, 422, "limit_exceeded"),
-    (errors.ModelError, 502, "model_error"),
-    (errors.EngineError, 503, "engine_error"),
-    (errors.StoreError, 503, "store_error"),
-]
+_CODES_BY_STATUS = {
+    400: ("invalid_input", "context_length_exceeded", "content_filter", "guardrail"),
+    401: ("invalid_api_key",),
+    403: ("forbidden", "forbidden_host", "forbidden_origin"),
+    404: ("not_found", "model_not_found", "no_such_route"),
+    409: ("conflict", "cancelled", "awaiting_approval"),
+    413: ("too_large",),
+    422: ("limit_exceeded",),
+    429: ("too_many_runs",),
+    501: ("not_installed",),
+    502: ("model_error",),
+    503: ("engine_error", "store_error", "stopping"),
+}
+_STATUSES = {code: status for status, codes in _CODES_BY_STATUS.items() for code in codes}
+_MAY_PASS = ("too_many_runs", "store_error", "stopping")
 
 
-class RefusalError(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
+class _Details(BaseModel):
+    message: str
+    type: str
+    code: str
+
+
+class Problem(BaseModel):
+    error: _Details
 
 
 def json_response(
@@ -43,31 +47,39 @@ def json_response(
     return Response(without_keys(json.dumps(body)), status, headers, "application/json")
 
 
-def describe(error: BaseException) -> tuple[int, dict[str, Any]]:
-    cause = error.__cause__ if isinstance(error, errors.ExecutorError) else error
-    known = ((status, code) for kind, status, code in _KINDS if isinstance(cause, kind))
-    status, code = (
-        (error.status, error.code)
-        if isinstance(error, RefusalError)
-        else next(known, (500, "failed"))
-    )
-    message = _STORES_ADDRESS.sub("the store", without_secrets(str(error)))
-    if status == 500:  # a user's own exception may hold anything
-        logger.error("%s", one_line(without_secrets(errors.describe_error(error))))
-        where = (
-            f"Node {error.executor_id!r}"
-            if isinstance(error, errors.ExecutorError)
-            else "The server"
-        )
-        message = f"{where} failed with {type(cause).__name__}. The server's log says more."
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return status, {"error": {"message": message, "type": kind, "param": None, "code": code}}
+def error_body(error: BaseException) -> dict[str, Any]:
+    told = for_caller(error)
+    kind = "invalid_request_error" if _STATUSES.get(told.code, 500) < 500 else "server_error"
+    return {"error": {"message": told.message, "type": kind, "param": None, "code": told.code}}
 
 
 def error_response(error: BaseException) -> Response:
-    status, body = describe(error)
+    told = for_caller(error)
     # OpenAI's SDKs would otherwise start a failed turn again, and pay for it again.
-    headers = {"Retry-After": "1"} if status == 429 else {"X-Should-Retry": "false"}
-    return json_response(
-        body, status, headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
+    headers = {"Retry-After": "1"} if told.code in _MAY_PASS else {"X-Should-Retry": "false"}
+    headers |= {"WWW-Authenticate": "Bearer"} if told.code == "invalid_api_key" else {}
+    return json_response(error_body(told), _STATUSES.get(told.code, 500), headers)
+
+
+async def _no_such_route(request: Request, error: HTTPException) -> Response:
+    response = error_response(ServiceError("no_such_route", f"{error.detail}."))
+    response.status_code = error.status_code
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """Without the input, which may be large or private."""
+    problems = list(islice(error.errors(), 5))
+    what = "body" if problems[0]["loc"][0] == "body" else "request"
+    places = (
+        f"{'.'.join(map(str, each['loc'][1:])):.200}: {each['msg']:.300}" for each in problems
     )
+    text = "; ".join(place.removeprefix(": ") for place in places)
+    return error_response(
+        ServiceError("invalid_input", f"The {what} is not as it should be: {text}.")
+    )
+
+
+HANDLERS: dict[Any, Any] = {HTTPException: _no_such_route, RequestValidationError: _invalid}
+DOCUMENTED: dict[int | str, Any] = {"default": {"description": "An error.", "model": Problem}}

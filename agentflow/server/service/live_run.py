@@ -2,97 +2,124 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, AsyncExitStack
-from dataclasses import replace
+from contextlib import AsyncExitStack
+from dataclasses import asdict, replace
+from time import monotonic
 
-from agentflow.errors import RunError, describe_error
-from agentflow.events import WorkflowEvent
+import anyio
+
+from agentflow.errors import RunBusyError, RunError
 from agentflow.execution.deps import MakeDeps, opened_deps
-from agentflow.execution.scopes import logger
 from agentflow.limits import Limits, chosen_in
 from agentflow.runtime.run import Run, StreamingRun
+from agentflow.server.service.failures import for_caller, is_outage, log_error
 from agentflow.status import RunStatus
 from agentflow.support.channel import Signal
-from agentflow.support.secrets import without_secrets
-from agentflow.workflow.hosting import control_of
+from agentflow.workflow.hosting import control_of, log_of
 
 Act = Callable[[StreamingRun], Awaitable[None]]
-Listener = Callable[[WorkflowEvent], None]
+
+_RETRY_TIME, _LONGEST_OUTAGE = 0.25, 60  # seconds
+_MOST_TRIES = 4  # at one step, since each may pay for a call that it can't save
 
 
 class LiveRun:
-    """A run with a `listener` is that client's alone, so it doesn't go on after a restart."""
+    """One stretch of a run's work, which an act begins. It outlasts an outage of the store."""
 
-    def __init__(self, run: Run, listener: Listener | None) -> None:
+    def __init__(self, run: Run, limits: Limits | None, deps: MakeDeps | None) -> None:
         self.run = run
         self.stream: StreamingRun | None = None  # while it takes input
-        self.failure: Exception | None = None
         self.is_over = False
         self.changed = Signal()
         self.accepted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._listener = listener
-        self._is_cancelled = False
+        self._limits, self._deps = limits, deps
+        self._cancellation: dict[str, bool] | None = None
+        self._tried_steps: list[int] = []
 
-    def cancel(self) -> None:
-        self._is_cancelled = True
-        if self.stream is not None:
-            self.stream.cancel()
+    def cancel(self, stream: StreamingRun, *, client_left: bool = False) -> None:
+        """What is cancelled because its client left goes on if that asks again."""
+        self._cancellation = {"client_left": True} if client_left else {}
+        self.stream = None  # or input would set it going again
+        control_of(stream).set_will_go_on(False)
+        stream.cancel()
 
-    def leave_to_workers(self) -> None:
-        """If it has any, they go on when this server stops."""
-        control_of(self.run).outlive_caller(self._listener is None)
-
-    async def wait_until_over(self) -> None:
-        while not self.is_over:
-            await self.changed.wait()
-
-    async def drive(
-        self,
-        act: Act,
-        limits: Limits | None,
-        deps: MakeDeps | None,
-        room: AbstractContextManager[None],
-    ) -> None:
+    async def drive(self, act: Act) -> None:
         try:
-            with room:
-                async with AsyncExitStack() as outer, self.run.resume_stream() as stream:
-                    given = await outer.enter_async_context(opened_deps(deps, stream.metadata))
-                    control_of(stream).set_deps(given)
-                    if limits is not None:  # a stored run keeps those that the server doesn't set
-                        control_of(stream).set_limits(replace(stream.limits, **chosen_in(limits)))
-                    await act(stream)
-                    await self._see_through(stream)
+            await self._outlast_outages(act)
         except Exception as error:
-            self.failure = error
-            if self.accepted.done():
-                logger.error(
-                    "Run %r stopped: %s", self.run.id, without_secrets(describe_error(error))
-                )
-            else:
+            if not self.accepted.done():
                 self.accepted.set_exception(error)
+            elif not isinstance(error, RunBusyError):  # or another server has taken it over
+                log_error(f"Run {self.run.id!r} stopped", error)
         finally:
             self.accepted.cancel()
             self.is_over = True
             self.changed.notify()
 
-    async def _see_through(self, stream: StreamingRun) -> None:
-        log = control_of(stream).log
-        assert log is not None
-        log.is_owed = self._listener is None
-        log.add_status(RunStatus.RUNNING)
-        await log.flush()
-        self.stream = stream
-        self.changed.notify()
-        self.accepted.set_result(None)
-        if self._is_cancelled:
-            stream.cancel()
+    async def _outlast_outages(self, act: Act) -> None:
+        """The run stays in memory meanwhile, with the results that it could not save."""
+        deadline, tries = 0.0, 0
+        while True:
+            try:
+                return await self._own(leave_as_is if self.accepted.done() else act)
+            except Exception as error:
+                if len(self._tried_steps) > tries:
+                    deadline, tries = monotonic() + _LONGEST_OUTAGE, len(self._tried_steps)
+                if not (is_outage(error) and self.accepted.done() and monotonic() < deadline):
+                    raise
+            await anyio.sleep(_RETRY_TIME)
+
+    async def _own(self, act: Act) -> None:
+        async with AsyncExitStack() as outer, self.run.resume_stream() as stream:
+            control = control_of(stream)
+            control.set_deps(
+                await outer.enter_async_context(opened_deps(self._deps, stream.metadata))
+            )
+            if self._limits is not None:  # a stored run keeps those that the server doesn't set
+                control.set_limits(replace(stream.limits, **chosen_in(self._limits)))
+            await self._begin(stream, act)
+            await self._see_through(stream)
+
+    async def _begin(self, stream: StreamingRun, act: Act) -> None:
+        """Whatever the act saves is owed from that very write, in case we die right after it."""
+        control, log = control_of(stream), log_of(stream)
+        was_owed, log.is_owed = log.is_owed, True
+        control.set_will_go_on(True)
         try:
-            async for event in stream:
-                if self._listener is not None:
-                    self._listener(event)
+            await act(stream)
+        except Exception as error:
+            if not is_outage(error):
+                log.is_owed = was_owed
+                control.set_will_go_on(False)
+            raise
+        if self._cancellation is not None:
+            self.cancel(stream, **self._cancellation)
+        log.add_status(RunStatus.RUNNING, usage=asdict(stream.usage))
+        await log.flush()
+
+    async def _see_through(self, stream: StreamingRun) -> None:
+        details: dict[str, object] = {}
+        self.stream = stream if self._cancellation is None else None
+        self.changed.notify()
+        if not self.accepted.done():
+            self.accepted.set_result(None)
+        self._tried_steps.append(control_of(stream).step)
+        try:
+            async for _ in stream:
+                pass
         except RunError as error:  # which is an event too
-            self.failure = error
+            if is_outage(error) and self._tried_steps.count(control_of(stream).step) < _MOST_TRIES:
+                raise
+            log_error(f"Run {stream.id!r} failed", error)
+            details["error"] = for_caller(error, is_logged=True).fields()
         finally:
             self.stream = None
-        log.is_owed = False
-        log.add_status(stream.status)
+        if stream.status is RunStatus.CANCELLED:
+            details |= self._cancellation or {}
+        if stream.wakes_at is not None:
+            details["wakes_at"] = stream.wakes_at.isoformat()
+        log_of(stream).is_owed = False
+        log_of(stream).add_status(stream.status, usage=asdict(stream.usage), **details)
+
+
+async def leave_as_is(run: StreamingRun) -> None: ...

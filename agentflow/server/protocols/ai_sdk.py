@@ -1,0 +1,243 @@
+"""The AI SDK's UI message stream, for `useChat`: a chat is a run."""
+
+import json
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any, Literal
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from agentflow.messages.contents import Content, TextContent
+from agentflow.messages.message import ChatMessage
+from agentflow.server.protocols import media, wording
+from agentflow.server.protocols.context import Asker, Json, NamedWorkflow, Service
+from agentflow.server.protocols.messages import as_messages, reasoning_id
+from agentflow.server.protocols.streams import EVENT_STREAM, TurnStream
+from agentflow.server.service import updates
+from agentflow.server.service.inputs import MOST_MESSAGES, Answer
+from agentflow.server.service.receipts import Receipt, turns_of
+from agentflow.server.service.threads import plan_turn
+from agentflow.server.service.turn import Turn
+from agentflow.server.service.turn_input import TurnInput
+from agentflow.status import RunStatus
+
+router = APIRouter()
+
+_HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
+_QUESTION = "answer"  # the name of the tool that stands for a request which is no approval
+
+
+class _Wire(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class UIApproval(_Wire):
+    id: str
+    approved: bool | None = None
+    reason: str | None = None
+
+    @property
+    def answer(self) -> Answer:
+        refusal = {"approve": False, "reason": self.reason} if self.reason else False
+        return Answer(json.dumps(self.approved or refusal))
+
+
+class UIPart(_Wire):
+    type: str
+    text: str = ""
+    url: str = ""
+    media_type: str | None = None
+    filename: str | None = None
+    tool_call_id: str = ""
+    state: str = ""
+    output: Any = None
+    approval: UIApproval | None = None
+    provider_metadata: dict[str, dict[str, Any]] | None = None
+
+
+class UIMessage(_Wire):
+    id: str
+    role: Literal["system", "user", "assistant"]
+    parts: list[UIPart]
+
+
+class Chat(_Wire):
+    """What the SDK's chat transport sends. Other fields are ignored."""
+
+    id: str
+    messages: list[UIMessage] = Field(min_length=1, max_length=MOST_MESSAGES)
+
+
+@router.post("/ai-sdk/{workflow:path}", responses=EVENT_STREAM, response_class=Response)
+async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: Asker) -> Response:
+    """Take one turn of a chat, as a UI message stream."""
+    messages = list(map(_chat_message, body.messages))
+    parts = next((m.parts for m in reversed(body.messages) if m.role == "assistant"), [])
+    asked = {part.tool_call_id for part in parts if part.type == f"tool-{_QUESTION}"}
+    is_going_on = body.messages[-1].role == "assistant"
+
+    def plan(turns: list[Receipt]) -> TurnInput:
+        given = plan_turn(messages, dict(_answers_in(parts)), turns)
+        return replace(given, asked=asked, may_skip_answers=not is_going_on)
+
+    turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
+    return TurnStream(turn, _Writer(parts if is_going_on else []).write(turn), _HEADERS)
+
+
+@router.get(
+    "/ai-sdk/{workflow:path}/{chat_id}/stream", responses=EVENT_STREAM, response_class=Response
+)
+async def ai_sdk_stream(
+    chat_id: str, workflow: NamedWorkflow, service: Service, caller: Asker
+) -> Response:
+    """The reply that is being written, from its start, or 204 if there is none."""
+    found = await service.catalog.conversation(caller, workflow, chat_id)
+    if not (found and turns_of(found.history)):
+        return Response(status_code=204)
+    turn = service.turns.of(caller, found)
+    if (await turn.outcome()).status is not RunStatus.RUNNING:
+        return Response(status_code=204)
+    return TurnStream(turn, _Writer([]).write(turn, whole_exchange=True), _HEADERS)
+
+
+def _chat_message(message: UIMessage) -> ChatMessage:
+    contents: list[Content] = []
+    for part in message.parts:
+        if part.type == "text" and part.text:
+            contents.append(TextContent(part.text))
+        elif part.type == "file" and message.role == "user":
+            contents.append(media.from_url(part.url, part.media_type, part.filename))
+    return ChatMessage(message.role, contents, id=message.id)
+
+
+def _answers_in(parts: list[UIPart]) -> Iterator[tuple[str, Answer | None]]:
+    for part in parts:
+        if part.state == "approval-responded" and part.approval:
+            yield part.approval.id, part.approval.answer
+        elif part.type == f"tool-{_QUESTION}" and part.state.startswith("output-"):
+            is_given = part.state == "output-available"
+            yield part.tool_call_id, Answer(json.dumps(part.output)) if is_given else None
+
+
+class _Writer:
+    """A maker of one turn's chunks, which add to a message that has the parts `so_far`."""
+
+    def __init__(self, so_far: list[UIPart]) -> None:
+        self._calls = {part.tool_call_id for part in so_far}
+        self._known: Counter[str] = Counter()
+        for part in so_far:
+            id = (part.provider_metadata or {}).get("agentflow", {}).get("id")
+            self._known[str(id)] += len(part.text)
+        self._open: dict[str, str] = {}  # each part's kind
+        self._step: list[Json] = []  # its chunks, to send again if one message in it is void
+
+    async def write(self, turn: Turn, whole_exchange: bool = False) -> AsyncGenerator[str, None]:
+        yield json.dumps({"type": "start"})
+        yield json.dumps({"type": "start-step"})
+        async with aclosing(as_messages(turn, self._known, whole_exchange=whole_exchange)) as all:
+            async for update in all:
+                for chunk in self._chunks_for(update):
+                    self._step = [] if chunk["type"].endswith("-step") else self._step
+                    self._step.append(chunk)
+                    yield json.dumps(chunk)
+        yield "[DONE]"
+
+    def _chunks_for(self, update: updates.Update) -> Iterator[Json]:
+        match update:
+            case updates.Words():
+                yield from self._say(update)
+            case updates.MessageEnd(id):
+                yield from self._close(reasoning_id(id), id)
+            case updates.Discard(id):
+                yield from self._discard({id, reasoning_id(id)})
+            case updates.Call():
+                yield from self._call(update)
+            case updates.Result():
+                yield from self._call(update.call)
+                yield _result_of(update)
+            case updates.Output(data=data) if data is not None:
+                yield {"type": "data-output", "data": data}
+            case updates.Note(event):
+                yield {"type": "data-event", "data": event}
+            case updates.End():
+                yield from self._close(*self._open)
+                yield from self._end(update)
+
+    def _say(self, words: updates.Words) -> Iterator[Json]:
+        id, kind = words.message_id, "text"
+        if words.is_reasoning:
+            id, kind = reasoning_id(id), "reasoning"
+        if id not in self._open:
+            is_new_step = self._step and not self._open
+            yield from self._close(reasoning_id(id))
+            if is_new_step:
+                yield from ({"type": "finish-step"}, {"type": "start-step"})
+            self._open[id] = kind
+            about = {"agentflow": {"id": id, "author": words.author}}
+            yield {"type": f"{kind}-start", "id": id, "providerMetadata": about}
+        yield {"type": f"{kind}-delta", "id": id, "delta": words.text}
+
+    def _close(self, *ids: str) -> Iterator[Json]:
+        for id in filter(self._open.__contains__, ids):
+            yield {"type": f"{self._open.pop(id)}-end", "id": id}
+
+    def _discard(self, ids: set[str]) -> Iterator[Json]:
+        """The protocol can take back only a whole step, and only the current one."""
+        chunks = [chunk for chunk in self._step if not chunk["type"].endswith("-step")]
+        kept = [chunk for chunk in chunks if chunk.get("id") not in ids]
+        if len(kept) < len(chunks):
+            self._open = {id: kind for id, kind in self._open.items() if id not in ids}
+            yield from ({"type": "reset-step"}, *kept)
+        else:
+            yield {"type": "data-discarded", "data": {"ids": sorted(ids)}}
+
+    def _call(self, call: updates.Call, is_ours: bool = True) -> Iterator[Json]:
+        if call.id not in self._calls:
+            self._calls.add(call.id)
+            yield {
+                "type": "tool-input-available",
+                "toolCallId": call.id,
+                "toolName": call.name,
+                "input": call.arguments,
+                "providerExecuted": is_ours,
+                "providerMetadata": {"agentflow": {"author": call.author}},
+            }
+
+    def _end(self, end: updates.End) -> Iterator[Json]:
+        if end.error is not None:
+            yield {"type": "error", "errorText": end.error.message}
+            return
+        if error := wording.error_in(end):
+            yield {"type": "abort", "reason": error.message}
+            return
+        for request in end.requests:
+            yield from self._ask(request)
+        about: Json = {"totalTokens": end.usage.total_tokens}
+        about |= {"wakesAt": end.wakes_at.isoformat()} if end.wakes_at else {}
+        reason = "tool-calls" if end.requests else "length" if end.is_truncated else "stop"
+        yield {"type": "finish-step"}
+        yield {"type": "finish", "finishReason": reason, "messageMetadata": about}
+
+    def _ask(self, request: Json) -> Iterator[Json]:
+        if request["is_approval"]:
+            yield from self._call(call := updates.call_of(request))
+            about = {"canAnswer": request["can_answer"], "expires": request["expires"]}
+            ids = {"approvalId": request["id"], "toolCallId": call.id}
+            yield {"type": "tool-approval-request", **ids, "approvalDescriptor": about}
+        else:
+            asked = {name: request[name] for name in ("text", "data", "response_schema")}
+            call = updates.Call(request["id"], _QUESTION, asked, request["port_id"])
+            yield from self._call(call, is_ours=False)
+
+
+def _result_of(result: updates.Result) -> Json:
+    call = {"toolCallId": result.call.id}
+    if result.is_refused:
+        return {"type": "tool-output-denied", **call}
+    if result.is_error:
+        return {"type": "tool-output-error", **call, "errorText": result.text}
+    return {"type": "tool-output-available", **call, "output": result.text}

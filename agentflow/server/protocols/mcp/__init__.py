@@ -1,0 +1,1 @@
+"""MCP: a workflow is a tool, and a request is an elicitation."""

@@ -1,0 +1,56 @@
+"""A turn as messages that arrive piece by piece, for a front end that shows every speaker."""
+
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing
+from dataclasses import replace
+
+from agentflow.server.service.failures import for_caller
+from agentflow.server.service.turn import Turn
+from agentflow.server.service.updates import End, MessageEnd, Output, Update, Words
+from agentflow.status import RunStatus
+
+
+def reasoning_id(message_id: str) -> str:
+    return f"{message_id}-reasoning"
+
+
+async def as_messages(
+    turn: Turn, known: Mapping[str, int], *, whole_exchange: bool = False
+) -> AsyncGenerator[Update, None]:
+    """An output that no agent streamed comes as `Words` too, and an error as the `End`.
+
+    `known` says how many characters of each message the client has, from an attempt that broke.
+    """
+    unseen = _Unseen(known)
+    try:
+        async with aclosing(turn.updates(whole_exchange=whole_exchange)) as updates:
+            async for update in updates:
+                for each in unseen.of(update):
+                    yield each
+    except Exception as error:
+        yield End(RunStatus.FAILED, error=for_caller(error))
+
+
+class _Unseen:
+    def __init__(self, known: Mapping[str, int]) -> None:
+        self._to_skip = Counter(known)
+        self._last_id, self._last_text = "", list[str]()
+
+    def of(self, update: Update) -> Iterator[Update]:
+        if isinstance(update, Output):
+            for said in update.said:
+                if not said.was_streamed and said.text and said.text != "".join(self._last_text):
+                    yield from self.of(Words(said.message_id, said.author, said.text))
+                    yield MessageEnd(said.message_id)
+        if not isinstance(update, Words):
+            yield update
+            return
+        id = reasoning_id(update.message_id) if update.is_reasoning else update.message_id
+        if id != self._last_id:
+            self._last_id, self._last_text = id, []
+        self._last_text.append(update.text)
+        skipped = min(self._to_skip[id], len(update.text))
+        self._to_skip[id] -= skipped
+        if text := update.text[skipped:]:
+            yield replace(update, text=text)

@@ -1,0 +1,98 @@
+"""Giving a run what a caller sent, if they may: the one way in for messages and answers."""
+
+import json
+from collections.abc import Iterator, Mapping, Sized
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeGuard
+
+from agentflow.errors import InvalidInputError, RunStateError, SerializationError
+from agentflow.messages.message import ChatMessage
+from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
+from agentflow.runtime.run import Run, StreamingRun
+from agentflow.server.service.failures import ServiceError
+from agentflow.support.digests import digest
+from agentflow.workflow.hosting import answer_for, control_of, input_for, send
+from agentflow.workflow.workflow import Workflow
+
+MOST_MESSAGES = 10_000  # in one request
+_SYNONYMS = {"approved": "approve", "editedArgs": "arguments"}
+
+
+class Answer(NamedTuple):
+    """An answer as JSON, or else in a person's words."""
+
+    text: str
+    is_json: bool = True
+
+
+def answer_key(caller_id: str, request_id: str, answer: Answer) -> str:
+    return digest("answer", caller_id, request_id, answer.text)
+
+
+def is_approval(request: ExternalRequest) -> bool:
+    return isinstance(request.data, ToolApprovalRequest)
+
+
+def is_conversation(value: object) -> TypeGuard[list[ChatMessage]]:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], ChatMessage)
+
+
+def check_message_count(messages: Sized) -> None:
+    if len(messages) > MOST_MESSAGES:
+        raise InvalidInputError(f"A request may have {MOST_MESSAGES:,} messages.")
+
+
+def message_for(target: Workflow | Run, value: object) -> object:
+    """Chat messages, text or JSON, in a form that the start node takes."""
+    if is_conversation(value) or isinstance(value, str):
+        message = input_for(target, value)
+    else:
+        message = input_for(target, json.dumps(value), is_json=True)
+    if is_conversation(message):
+        check_message_count(message)
+    if message is None:
+        raise InvalidInputError("A message can't be None.")
+    return message
+
+
+def answers_for(run: Run, given: Mapping[str, Answer], can_approve: bool) -> dict[str, object]:
+    approvals = {request.id for request in run.pending_requests if is_approval(request)}
+    if not can_approve and not approvals.isdisjoint(given):
+        raise ServiceError("forbidden", "You may not answer approvals. Someone who may has to.")
+    answers = {
+        id: answer_for(run, id, _in_our_terms(text) if id in approvals else text, is_json=is_json)
+        for id, (text, is_json) in given.items()
+    }
+    if answers and control_of(run).was_cancelled:
+        raise RunStateError(f"Run {run.id!r} was cancelled. Resume it before you answer.")
+    return answers
+
+
+async def give(
+    run: StreamingRun,
+    message: object,
+    answers: Mapping[str, object],
+    receipts: Mapping[str, object],
+) -> None:
+    """All of it in one save, or if any is refused, none."""
+    with refusing_what_cannot_be_stored():
+        saved = send(run, message, answers)
+    for key, details in receipts.items():
+        control_of(run).add_receipt(key, details)
+    await saved
+
+
+def _in_our_terms(approval: str) -> str:
+    """AG-UI's front ends write `{"approved": true, "editedArgs": {...}}`."""
+    with suppress(ValueError):
+        if isinstance(fields := json.loads(approval), dict):
+            return json.dumps({_SYNONYMS.get(name, name): fields[name] for name in fields})
+    return approval
+
+
+@contextmanager
+def refusing_what_cannot_be_stored() -> Iterator[None]:
+    try:
+        yield
+    except SerializationError as error:
+        raise InvalidInputError(str(error)) from None

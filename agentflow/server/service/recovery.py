@@ -1,0 +1,114 @@
+"""Taking over the runs that a server owed work on, and that nobody holds any more."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from time import monotonic
+from typing import NamedTuple
+
+from agentflow.errors import AgentflowError, RunBusyError
+from agentflow.server.service.failures import ServiceError, is_outage
+from agentflow.server.service.live_run import leave_as_is
+from agentflow.server.service.polling import POLL_TIME, Problems, poll
+from agentflow.server.service.supervisor import Supervisor
+from agentflow.status import RunStatus
+from agentflow.stores.entries import read_entry
+from agentflow.stores.event_log import last_batch
+from agentflow.stores.log import RunLog
+from agentflow.support.tasks import map_concurrently
+from agentflow.workflow.hosting import unclaimed
+from agentflow.workflow.workflow import Workflow
+
+_AT_ONCE = 8
+_LONGEST_PAUSE = 300  # seconds between tries at a run that won't go on
+
+
+class _Setback(NamedTuple):
+    error: Exception
+    pause: float
+    next_try: float
+
+
+class Recovery:
+    """A watch for such runs. One must be without an owner at two looks in a row.
+
+    A restart of the database frees every claim for a moment, though the owners live.
+    """
+
+    def __init__(self, supervisor: Supervisor, workflows: Mapping[str, Workflow]) -> None:
+        self._supervisor, self._workflows = supervisor, workflows
+        self._store = supervisor.store
+        self._suspects: set[str] = set()
+        self._unclaimed: set[str] | None = None  # at the last look
+        self._not_ours: dict[str, datetime] = {}  # such as a killed script's, as of that save
+        self._setbacks: dict[str, _Setback] = {}
+        self._problems = Problems()
+
+    async def keep_watch(self) -> None:
+        self._unclaimed = None
+        await poll(self._orphans, self._take_over_all, "Runs can't be taken over")
+
+    def suspect(self, run_id: str) -> None:
+        """Look at a run whatever its status. Its server may have died before its last event."""
+        self._suspects.add(run_id)
+
+    def obstacle(self, run_id: str) -> AgentflowError | None:
+        """Why this server can't go on with the run, if that won't pass."""
+        error = setback.error if (setback := self._setbacks.get(run_id)) else None
+        return error if isinstance(error, AgentflowError) and not is_outage(error) else None
+
+    async def take_over(self, run_id: str) -> bool:
+        """If it is owed and free. False if it has to wait for a slot."""
+        try:
+            with suppress(RunBusyError, ServiceError):
+                has_room = await self._take_over(run_id)
+                self._setbacks.pop(run_id, None)
+                return has_room
+        except Exception as error:  # such as a changed graph, or a user's `deps` raising
+            self._problems.report(f"Run {run_id!r} was not resumed", error)
+            earlier = None if is_outage(error) else self._setbacks.get(run_id)
+            pause = min(2 * earlier.pause, _LONGEST_PAUSE) if earlier else POLL_TIME
+            self._setbacks[run_id] = _Setback(error, pause, monotonic() + pause)
+            self._supervisor.news_of(run_id).notify()
+        return True
+
+    async def _orphans(self) -> list[str]:
+        earlier, self._unclaimed = self._unclaimed, None if self._unclaimed is None else set()
+        runs = await self._store.list_runs(status=RunStatus.RUNNING)
+        if earlier is None:  # a server of format 1 left its runs as cancelled
+            runs += await self._store.list_runs(status=RunStatus.CANCELLED)
+        self._not_ours = {r.id: r.time for r in runs if self._not_ours.get(r.id) == r.time}
+        ids = {run.id for run in runs if run.workflow in self._workflows} - self._not_ours.keys()
+        ids = (ids | self._suspects | self._setbacks.keys()) - self._supervisor.live.keys()
+        free = set(await unclaimed(self._store, sorted(ids))) if ids else set()
+        orphans = free if earlier is None else free & earlier
+        self._unclaimed, self._suspects = free, (self._suspects & free) - orphans
+        return sorted(orphans)
+
+    async def _take_over_all(self, ids: list[str]) -> None:
+        due = [
+            id
+            for id in ids
+            if id not in self._setbacks or self._setbacks[id].next_try < monotonic()
+        ]
+        had_room = await map_concurrently(self.take_over, due, _AT_ONCE)
+        self._supervisor.slots.kept = had_room.count(False)
+
+    async def _take_over(self, run_id: str) -> bool:
+        supervisor = self._supervisor
+        last = await RunLog(self._store, run_id).last()
+        if last is None or supervisor.is_draining:
+            return True
+        summary, batch = read_entry(run_id, *last).summary, await last_batch(self._store, run_id)
+        if not (batch and batch.is_owed and summary.workflow in self._workflows):
+            self._not_ours[run_id] = summary.time
+            return True
+        run = supervisor.open(self._workflows[summary.workflow], run_id)
+        is_cancelled = summary.status is RunStatus.CANCELLED and batch.format > 1
+        if is_cancelled or summary.status is RunStatus.FAILED:  # all it lacks is its last event
+            await supervisor.cancel(run)
+        elif supervisor.slots.has_any:
+            await supervisor.begin(run, leave_as_is)
+        else:
+            return False
+        return True

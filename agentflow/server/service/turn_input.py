@@ -1,0 +1,106 @@
+"""What a chat client sends for one turn, and which message and answers that comes to."""
+
+import enum
+import re
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+
+from agentflow.errors import InvalidInputError
+from agentflow.messages.requests import ExternalRequest
+from agentflow.runtime.run import Run
+from agentflow.server.service.failures import ServiceError
+from agentflow.server.service.inputs import Answer, is_approval, is_conversation
+from agentflow.status import RunStatus
+
+_YES = re.compile(r"(y|yes|ok|okay|sure|true|approved?|go ahead)(,? please)?[.!]*", re.IGNORECASE)
+_NO = re.compile(r"(n|no|false|refuse)(,? thanks|,? thank you)?[.!]*", re.IGNORECASE)
+_REFUSAL = Answer("false")
+
+
+class OtherWords(enum.Enum):
+    """What becomes of a message that answers no open request."""
+
+    SEND = enum.auto()  # which the run refuses while an approval is open
+    INTERRUPT = enum.auto()  # it refuses the open approvals, and is sent
+    REFUSE = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class TurnInput:
+    """One turn's input. `key` is the same whenever the client sends it again.
+
+    `message` is chat messages, text or JSON. A new run gets `opening` instead, if there is one.
+    An answer of None dismisses its request. The message's words answer the first open request
+    that is among `asked`, or with None, the first of all.
+    """
+
+    key: str
+    message: object = None
+    answers: Mapping[str, Answer | None] = field(default_factory=dict)
+    opening: object = None
+    asked: Container[str] | None = ()
+    answering_words: str | None = None  # if they are not all of the message's
+    may_skip_answers: bool = False  # that are too late or not allowed, as a client may keep them
+    other_words: OtherWords = OtherWords.INTERRUPT
+    rewinds_to: int | None = None  # a receipt's `checkpoint`
+    message_id: str = ""  # these two are for the receipt
+    words: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A turn's input, held against the run's open requests."""
+
+    message: object
+    answers: dict[str, Answer]
+    cancels: bool = False  # a question was dismissed, so what asked it can't go on
+
+
+def read_against(run: Run, given: TurnInput, can_approve: bool) -> Reading:
+    requests = {request.id: request for request in run.pending_requests}
+    dismissed = [requests[id] for id, a in given.answers.items() if a is None and id in requests]
+    if not all(map(is_approval, dismissed)):
+        return Reading(given.message, {}, cancels=True)
+    answers = {id: answer for id, answer in given.answers.items() if answer is not None}
+    answers |= {request.id: _REFUSAL for request in dismissed}
+    answerable = {id: each for id, each in requests.items() if can_approve or not is_approval(each)}
+    if given.may_skip_answers:
+        answers = {
+            id: a for id, a in answers.items() if id in answerable and not _was_interrupted(run)
+        }
+    if given.message is None:
+        return Reading(None, answers)
+    left = [request for id, request in requests.items() if id not in answers]
+    asked = (each for id, each in answerable.items() if given.asked is None or id in given.asked)
+    first, words = None if answers else next(asked, None), given.answering_words or given.message
+    if first and (answer := _answer_in(words, first)):
+        return Reading(None, {first.id: answer})
+    approvals = [request.id for request in left if is_approval(request)]
+    if approvals and not can_approve and not _was_interrupted(run):
+        raise ServiceError("awaiting_approval", "This waits for someone's approval. Try later.")
+    if given.other_words is OtherWords.REFUSE:
+        wanted = f"Answer request {first.id} with yes or no." if first else "No request is open."
+        raise InvalidInputError(wanted)
+    if given.other_words is OtherWords.INTERRUPT and not _was_interrupted(run):
+        answers |= dict.fromkeys(approvals, _REFUSAL)
+    return Reading(given.message, answers)
+
+
+def _was_interrupted(run: Run) -> bool:
+    """Then a message abandons the turn, with its requests."""
+    return run.status in (RunStatus.CANCELLED, RunStatus.FAILED)
+
+
+def _answer_in(message: object, request: ExternalRequest) -> Answer | None:
+    """Only a plain yes or no decides an approval. "Yes, but..." is for the agent to read."""
+    if is_conversation(message):
+        message = message[-1].text
+    if not isinstance(message, str):
+        return None
+    if not (is_approval(request) or request.response_type is bool):
+        return Answer(message, is_json=False)
+    if _YES.fullmatch(message.strip()):
+        return Answer("true")
+    if _NO.fullmatch(message.strip()):
+        return _REFUSAL
+    return None if is_approval(request) else Answer(message, is_json=False)
