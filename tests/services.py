@@ -25,8 +25,22 @@ def program(name):
     folders = os.pathsep.join([os.environ["PATH"], *map(str, _INSTALLED_BY_CI)])
     if found := shutil.which(name, path=folders):
         return found
+    return _lacking(f"{name} is not installed")
+
+
+def node_with_packages(folder):
+    """Node 22 or later, given that npm has installed what `folder` needs."""
+    found = (Path(__file__).parents[1] / ".tools/node/bin/node", shutil.which("node"))
+    for node in (each for each in found if each and Path(each).exists()):
+        version = subprocess.check_output([node, "--version"], text=True)
+        if int(version[1:].partition(".")[0]) >= 22 and (folder / "node_modules").is_dir():
+            return node
+    return _lacking(f"this needs Node 22, and `npm install` in {folder.name}")
+
+
+def _lacking(problem):
     is_required = os.getenv("AGENTFLOW_TEST_REQUIRE_PROGRAMS")
-    return (pytest.fail if is_required else pytest.skip)(f"{name} is not installed; see .ci/run")
+    return (pytest.fail if is_required else pytest.skip)(f"{problem}; see .ci/run")
 
 
 def free_port():

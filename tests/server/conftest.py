@@ -1,6 +1,7 @@
 import pytest
 
-from tests.server.served import Served
+from tests.server.served import TARGETS, Served
+from tests.server.shop import CALLERS, TARGET
 
 
 @pytest.fixture(scope="module")
@@ -16,3 +17,30 @@ def hold(server):
     (file := server.folder / "hold").touch()
     yield file
     file.unlink(missing_ok=True)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The working directory, where the workflows of a server in this process keep files."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def shared_shop(tmp_path_factory):
+    served = Served(tmp_path_factory.mktemp("shop"), [TARGET, TARGETS[3]], *CALLERS)
+    yield served
+    served.kill()
+
+
+@pytest.fixture
+def shop_server(shared_shop):
+    """A process that serves `shop` and `guess` to callers, and has made no payment."""
+    for name in ("payments", "hold", "stumbled"):
+        (shared_shop.folder / name).unlink(missing_ok=True)
+    return shared_shop

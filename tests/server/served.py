@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -13,6 +14,8 @@ import httpx
 from pydantic import BaseModel
 
 from agentflow import RequestPort, ToolCall, WorkflowBuilder, executor
+from agentflow.stores import SQLiteStore
+from agentflow.stores.event_log import read_batches
 from orchestrations.recipes.triage import triage
 from tests.cli.conftest import COMMAND
 from tests.flows import asker, guessing_game
@@ -21,6 +24,7 @@ from tests.kit import Answering, chain, relay
 ROOT = Path(__file__).parents[2]
 NAMES = ("desk", "talker", "broken", "game", "form", "tangle", "wide")
 TARGETS = [f"tests.server.served:{name}" for name in NAMES]
+_starts = count()
 
 
 async def speak(text, write):
@@ -137,7 +141,8 @@ class Served:
 
     def start(self):
         command = [*COMMAND, "serve", *self._targets, "--port", str(self._port)]
-        with (log := self.folder / "log").open("w") as file:
+        self.log = log = self.folder / f"server{next(_starts)}.log"
+        with log.open("w") as file:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stderr=file
             )
@@ -153,6 +158,10 @@ class Served:
         self.process.kill()
         self.process.wait()
 
+    def restart(self):
+        self.kill()
+        self.start()
+
     def begin(self, workflow, input, **fields):
         response = self.http.post("/runs", json={"workflow": workflow, "input": input, **fields})
         assert response.status_code == 201, response.text
@@ -167,6 +176,12 @@ class Served:
                     id = int(line[4:])
                 elif line.startswith("data: "):
                     yield {"id": id, **json.loads(line[6:])}
+
+    def logged(self):
+        """The events so far of its latest run."""
+        [run] = self.http.get("/runs?last=1").json()["runs"]
+        store = SQLiteStore(self.folder / "agentflow.db")
+        return anyio.run(read_batches, store, run["id"])
 
     def at_rest(self, run):
         list(self.events(run))

@@ -1,0 +1,47 @@
+// One chat of the AI SDK: the class behind `useChat`, with its default transport.
+import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
+import { obey } from "./commands.mjs";
+
+const [api, id, token] = process.argv.slice(2);
+const state = {
+  status: "ready",
+  messages: [],
+  pushMessage: (message) => (state.messages = [...state.messages, structuredClone(message)]),
+  popMessage: () => (state.messages = state.messages.slice(0, -1)),
+  replaceMessage: (index, message) => (state.messages = state.messages.with(index, structuredClone(message))),
+  snapshot: structuredClone,
+};
+let onEnd = () => {};
+const chat = new (class extends AbstractChat {})({
+  id,
+  state,
+  transport: new DefaultChatTransport({ api, headers: { Authorization: `Bearer ${token}` } }),
+  sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+  onFinish: () => setTimeout(onEnd),
+});
+
+const lastParts = () => state.messages.at(-1).parts;
+
+await obey(
+  {
+    say: (text, more) => chat.sendMessage({ text, ...more }),
+    regenerate: () => chat.regenerate(),
+    async sayAndStop(text) {
+      const sent = chat.sendMessage({ text });
+      while (state.messages.at(-1)?.role !== "assistant" || !lastParts().some((part) => part.text))
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      await chat.stop();
+      await sent;
+    },
+    decide: (approved, reason) =>
+      new Promise((resolve) => {
+        onEnd = resolve;
+        chat.addToolApprovalResponse({ id: lastParts().findLast((part) => part.approval).approval.id, approved, reason });
+      }),
+    async answer(output) {
+      await chat.addToolOutput({ tool: "answer", toolCallId: lastParts().at(-1).toolCallId, output });
+      await chat.sendMessage();
+    },
+  },
+  (thrown) => ({ messages: state.messages, error: thrown ?? chat.error?.message ?? null }),
+);

@@ -1,0 +1,149 @@
+"""The protocols' own JavaScript clients, each in a process of Node."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from tests.server.shop import PAID, payments, signed
+from tests.services import node_with_packages, until
+
+FOLDER = Path(__file__).with_name("node")
+
+
+@pytest.fixture
+def connect(shop_server):
+    def connect(protocol, workflow="shop", caller="ann"):
+        url, thread = f"{shop_server.url}/{protocol.replace('_', '-')}/{workflow}", uuid4().hex
+        command = [node_with_packages(FOLDER), FOLDER / f"{protocol}.mjs", url, thread, caller]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        process = stack.enter_context(subprocess.Popen(command, **pipes))
+        stack.callback(process.kill)
+
+        def do(*command):
+            print(json.dumps(command), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        do.run = lambda: shop_server.http.get(f"/runs/{thread}", headers=signed(caller)).json()
+        return do
+
+    with ExitStack() as stack:
+        yield connect
+
+
+def words(state):
+    return [(m.get("name"), m["content"]) for m in state["messages"] if m.get("content")]
+
+
+def parts(state):
+    return [
+        p for p in state["messages"][-1]["parts"] if p["type"] not in ("step-start", "data-event")
+    ]
+
+
+def test_ag_ui_holds_a_conversation_with_an_approval_across_a_restart(connect, shop_server):
+    do = connect("ag_ui")
+    asked = do("say", "Refund 7")
+    [interrupt] = asked["events"][-1]["outcome"]["interrupts"]
+    call = asked["messages"][-1]["toolCalls"][0]
+    assert (interrupt["toolCallId"], call["function"]["name"]) == (call["id"], "refund")
+    assert words(asked)[-1] == ("billing", "That needs a yes. ")
+
+    shop_server.restart()
+    resume = {"resume": [{"interruptId": interrupt["id"], "status": "resolved", "payload": True}]}
+    done = do("run", resume)
+    assert (done["error"], done["events"][-1]["outcome"]) == (None, {"type": "success"})
+    assert words(done)[-3:] == [
+        ("billing", "That needs a yes. "),
+        (None, "Refunded order 7."),
+        ("billing", PAID),
+    ]
+    assert do("run", resume)["messages"] == done["messages"]
+    assert "know ['Refunded order 7.']" in words(do("say", "Thanks"))[-1][1]
+    assert len(payments(shop_server.folder)) == 1
+
+
+def test_ag_ui_stops_a_reply_and_gets_the_rest_when_it_runs_again(connect, shop_server):
+    (hold := shop_server.folder / "hold").touch()
+    do = connect("ag_ui")
+    assert words(do("say", "Voucher", True))[-1][1].startswith("Mailed")
+    until(lambda: do.run()["status"] == "cancelled")
+    hold.unlink()
+    said = [text for name, text in words(do("run")) if name == "billing"]
+    assert said == ["Mailed voucher V1. It is on its way to your card. "]
+    assert len(payments(shop_server.folder)) == 1
+
+
+def test_ag_ui_is_not_left_with_a_reply_that_broke(connect):
+    state = connect("ag_ui")("say", "Stumble")
+    assert "This " in str(state["events"])
+    assert (state["error"], words(state)[-2:]) == (
+        None,
+        [(None, "billing has taken over."), ("billing", "I heard ['Stumble'] and know [] ")],
+    )
+
+
+def test_ag_ui_shows_a_customer_what_followed_someone_elses_approval(connect, shop_server):
+    do = connect("ag_ui", caller="guest")
+    [interrupt] = do("say", "Refund 7")["events"][-1]["outcome"]["interrupts"]
+    entry = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}
+    assert interrupt["metadata"]["can_answer"] is False
+    assert "403" in do("run", {"resume": [entry]})["error"]
+    answer = {"request_id": interrupt["id"], "value": True}
+    shop_server.http.post(f"/runs/{do.run()['id']}/responses", json=answer, headers=signed("boss"))
+    after = do("run", {"resume": [{"interruptId": interrupt["id"], "status": "cancelled"}]})
+    assert [text for name, text in words(after) if name] == ["That needs a yes. ", PAID]
+
+
+def test_the_ai_sdk_holds_a_conversation_with_an_approval_across_a_restart(connect, shop_server):
+    do = connect("ai_sdk")
+    *_, explanation, call = parts(do("say", "Refund 7"))
+    assert explanation["providerMetadata"]["agentflow"]["author"] == "billing"
+    assert (call["type"], call["state"], call["input"]) == (
+        "tool-refund",
+        "approval-requested",
+        {"order": 7},
+    )
+
+    shop_server.restart()
+    done = do("decide", True)
+    *_, call, reply = parts(done)
+    assert (done["error"], call["output"], reply["text"]) == (None, "Refunded order 7.", PAID)
+    assert "know ['Refunded order 7.']" in parts(do("say", "Thanks"))[-1]["text"]
+
+    do("say", "Refund 8")
+    *_, call, reply = parts(do("decide", False, "Too old."))
+    assert (call["state"], "Too old." in reply["text"]) == ("output-denied", True)
+    assert len(payments(shop_server.folder)) == 1
+
+
+def test_the_ai_sdk_stops_retries_and_edits(connect, shop_server):
+    (hold := shop_server.folder / "hold").touch()
+    do = connect("ai_sdk")
+    do("sayAndStop", "Voucher")
+    until(lambda: do.run()["status"] == "cancelled")
+    hold.unlink()
+    assert parts(do("regenerate"))[-1]["text"].startswith("Mailed voucher V1. It is on its way")
+    assert len(payments(shop_server.folder)) == 1
+
+    first, _, second, _ = do("say", "Two")["messages"]
+    edited = do("say", "Three", {"messageId": second["id"]})
+    assert parts(edited)[-1]["text"].startswith("I heard ['Voucher', 'Three']")
+    edited = do("say", "One", {"messageId": first["id"]})
+    assert parts(edited)[-1]["text"] == "I heard ['One'] and know [] "
+
+
+def test_the_ai_sdk_is_not_left_with_a_reply_that_broke(connect):
+    texts = [part["text"] for part in parts(connect("ai_sdk")("say", "Stumble")) if "text" in part]
+    assert texts == ["I heard ['Stumble'] and know [] "]
+
+
+def test_the_ai_sdk_answers_a_question_as_a_tool_or_in_words(connect):
+    do = connect("ai_sdk", "guess")
+    assert parts(do("say", '"start"'))[-1]["input"]["response_schema"] == {"type": "integer"}
+    assert "needs int" in do("say", "Many")["error"]
+    assert parts(do("say", "41"))[-1]["type"] == "tool-answer"
+    assert parts(do("answer", 42))[-1]["text"] == "42 found in 2 tries"
