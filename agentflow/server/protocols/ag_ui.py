@@ -11,11 +11,11 @@ from fastapi import APIRouter, Response
 from agentflow.errors import InvalidInputError
 from agentflow.messages.contents import Content, TextContent
 from agentflow.messages.message import ChatMessage
-from agentflow.server.protocols import media, wording
+from agentflow.server.protocols import wording
 from agentflow.server.protocols.context import Asker, Json, NamedWorkflow, Service
 from agentflow.server.protocols.messages import as_messages, reasoning_id
 from agentflow.server.protocols.streams import EVENT_STREAM, TurnStream
-from agentflow.server.service import updates
+from agentflow.server.service import media, updates
 from agentflow.server.service.inputs import Answer, check_message_count
 from agentflow.server.service.threads import plan_turn
 from agentflow.server.service.turn import Turn

@@ -13,11 +13,11 @@ from pydantic.alias_generators import to_camel
 
 from agentflow.messages.contents import Content, TextContent
 from agentflow.messages.message import ChatMessage
-from agentflow.server.protocols import media, wording
+from agentflow.server.protocols import wording
 from agentflow.server.protocols.context import Asker, Json, NamedWorkflow, Service
 from agentflow.server.protocols.messages import as_messages, reasoning_id
 from agentflow.server.protocols.streams import EVENT_STREAM, TurnStream
-from agentflow.server.service import updates
+from agentflow.server.service import media, updates
 from agentflow.server.service.inputs import MOST_MESSAGES, Answer
 from agentflow.server.service.receipts import Receipt, turns_of
 from agentflow.server.service.threads import plan_turn

@@ -8,7 +8,7 @@ from a2a.helpers import get_data_parts
 from agentflow.errors import InvalidInputError
 from agentflow.messages.contents import Content, TextContent
 from agentflow.messages.message import ChatMessage
-from agentflow.server.protocols import media
+from agentflow.server.service import media
 from agentflow.server.service.inputs import Answer
 
 

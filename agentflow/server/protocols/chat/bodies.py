@@ -12,7 +12,7 @@ from pydantic import (
 
 from agentflow.messages.contents import Content, ImageContent, TextContent
 from agentflow.messages.message import ChatMessage
-from agentflow.server.protocols import media
+from agentflow.server.service import media
 from agentflow.server.service.inputs import MOST_MESSAGES
 
 
