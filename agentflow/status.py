@@ -40,7 +40,8 @@ class Checkpoint:
 class RunSummary:
     """A stored run at its last save, at `time`. One whose process died still says RUNNING.
 
-    `title` is the start of its first input, and `wakes_at` its next deadline.
+    `title` is the start of its first input, and `wakes_at` its next deadline. `tokens` and `cost`
+    are those of its usage.
     """
 
     id: str
@@ -53,6 +54,8 @@ class RunSummary:
     metadata: dict[str, str] = field(default_factory=dict, hash=False)
     forked_from: str | None = None
     wakes_at: datetime | None = None
+    tokens: int = 0
+    cost: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,22 @@
 """Telling a run of the model calls behind one reply: as events, and for its store."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from agentflow.errors import SerializationError
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.model_call import ModelCall
+from agentflow.messages.texts import jsonable
 from agentflow.models.events import ModelCallEvent
 from agentflow.models.metering import MeteredCall
-from agentflow.models.model import ChatReply
+from agentflow.models.model import ChatReply, ChatRequest
+from agentflow.models.settings import ModelSettings
+
+Json = dict[str, Any]
+
+_SETTINGS = [field.name for field in fields(ModelSettings)]
 
 
 def announce_calls(
@@ -40,11 +47,20 @@ def keep_calls(scope: TurnScope, calls: list[ModelCallEvent], said: ChatMessage 
         sent, usage = list(call.request.messages), call.reply.usage
         try:
             kept = said if said is not None and said == reply else reply
-            node.run.keep_call(
-                ModelCall(call.author_name, node.step, sent, kept, usage, call.seconds)
-            )
+            what = sent, kept, usage, call.seconds, node.run.full_id(node.id), *_offer(call.request)
+            node.run.keep_call(ModelCall(call.author_name, node.step, *what))
         except SerializationError as error:
             node.warn(f"A call of {call.author_name!r} is left out of list_calls: {error}")
+
+
+def _offer(request: ChatRequest) -> tuple[list[Json], Json, Json | None]:
+    tools = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        for tool in request.tools
+    ]
+    values = {name: getattr(request.settings, name) for name in _SETTINGS}
+    settings = {name: jsonable(value) for name, value in values.items() if value is not None}
+    return tools, settings, request.output_schema
 
 
 def text_of(reply: ChatReply) -> str:

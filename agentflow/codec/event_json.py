@@ -9,6 +9,8 @@ from agentflow.events import (
     RequestLapsedEvent,
     WorkflowEvent,
 )
+from agentflow.messages.contents import ProviderContent, ReasoningContent
+from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.texts import as_text, has_own_str, jsonable
 from agentflow.support.lazy import pydantic
@@ -36,6 +38,21 @@ def attributes_of(event: WorkflowEvent) -> dict[str, Any]:
     parts = state if isinstance(state, tuple) else [state]
     attributes = (item for part in parts if part for item in part.items())
     return {name: value for name, value in attributes if not name.startswith("__")}
+
+
+def message_fields(message: ChatMessage) -> dict[str, Any]:
+    """With its reasoning under that name, which in plain JSON looks just like its text."""
+    contents = [
+        {"reasoning": part.text} if isinstance(part, ReasoningContent) else jsonable(part)
+        for part in message.contents
+        if not isinstance(part, ProviderContent)
+    ]
+    return {
+        "id": message.id,
+        "role": message.role,
+        "author_name": message.author_name,
+        "contents": contents,
+    }
 
 
 def request_fields(request: ExternalRequest) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A finished call to a model, as a store keeps it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
@@ -8,7 +9,10 @@ from agentflow.messages.response import Usage
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    """In `step`, a model was sent `messages`, and took `seconds` for `reply`."""
+    """In `step`, a model was sent `messages`, and took `seconds` for `reply`.
+
+    It was offered `tools`, each as its name, description and parameters. `settings` are those set.
+    """
 
     agent_name: str
     step: int
@@ -16,3 +20,7 @@ class ModelCall:
     reply: ChatMessage
     usage: Usage
     seconds: float
+    executor_id: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    output_schema: dict[str, Any] | None = None

@@ -13,7 +13,6 @@ from agentflow.execution.deps import checked_metadata
 from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits, chosen_in
-from agentflow.messages.texts import as_text
 from agentflow.runtime import arrivals, pauses, scheduler
 from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.engine import Engine
@@ -182,9 +181,7 @@ class Control:
                 self._abandon_turn()
             self.engine.apply(partial(_take_input, arrival.envelope))
             if self.log:
-                self.log.add_fields(
-                    {"type": "InputEvent", "text": as_text(arrival.envelope.payload)}
-                )
+                self.log.add_input(arrival.envelope.payload)
 
     def announce_open_requests(self) -> None:
         """To the stream's reader. The log has them already."""

@@ -125,7 +125,7 @@ class StepLoop(ABC):
         error.run = handle
         self.report(scheduler.announce_finished(self.plan.topology, self.state))
         if self.checkpointer:
-            self.checkpointer.note_failure()
+            self.checkpointer.note_failure(error)
         path = ""
         if isinstance(error, ExecutorError):
             node = self.plan.nodes.get(error.executor_id)

@@ -19,9 +19,15 @@ from agentflow.events import (
     WorkflowEvent,
     WorkflowOutputEvent,
 )
-from agentflow.messages.message import MESSAGE_LIST, ChatMessage
+from agentflow.messages.message import (
+    MESSAGE_LIST,
+    ChatMessage,
+    as_messages,
+    is_chat_input,
+    media_in,
+)
 from agentflow.messages.response import AgentResponse
-from agentflow.messages.texts import as_text
+from agentflow.messages.texts import as_text, jsonable
 from agentflow.models.events import ModelCallEvent
 from agentflow.status import RunStatus
 from agentflow.stores.entries import FORMAT, damaged, dump_json
@@ -138,6 +144,12 @@ class EventLog:
             self.add_fields(fields | {"earlier_messages": omitted} if omitted else fields)
         else:
             self.add_fields(event_fields(event))
+
+    def add_input(self, value: object) -> None:
+        said = as_messages(value)[-1:] if is_chat_input(value) else []
+        media = [jsonable(each) for message in said for each in media_in(message)]
+        text = said[0].text if media else as_text(value)
+        self.add_fields({"type": "InputEvent", "text": text, **({"media": media} if media else {})})
 
     def add_status(self, status: RunStatus, **details: object) -> None:
         self.add_fields({"type": "RunStatusEvent", "status": status.value, **details})

@@ -1,7 +1,7 @@
 """A stored run read back: its slots at any checkpoint, and what a fork or a prune keeps of it."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Self, TypeAlias
@@ -36,12 +36,18 @@ class History:
             self.request_times: dict[str, datetime] = {}  # by slot, for format 1
             self._changes: list[Change] = []
             self._head_entry = entry
+            self.resumes: list[datetime] = []  # when it was started, and each time that it went on
+            self._times: list[datetime] = []  # at which each change was saved
+        was_running = not entry.is_head and self.summary.status is RunStatus.RUNNING
+        if entry.summary.status is RunStatus.RUNNING and not was_running:
+            self.resumes.append(entry.summary.time)
         self.last_number = number
-        self.summary = entry.summary
+        self.summary: RunSummary = entry.summary
         self.checkpoints_made = entry.checkpoints_made
         self.driver = entry.driver
         self.values.update(entry.values)
         self._changes += entry.changes
+        self._times += [entry.summary.time] * len(entry.changes)
         for change in entry.changes:
             change.apply_to(self.latest)
             for name in change.set:
@@ -56,6 +62,7 @@ class History:
         twin.values, twin.latest = self.values.copy(), self.latest.copy()
         twin.events, twin.request_times = self.events.copy(), self.request_times.copy()
         twin.pool, twin._changes = self.pool.over(twin.values), self._changes.copy()
+        twin.resumes, twin._times = self.resumes.copy(), self._times.copy()
         return twin
 
     @property
@@ -92,6 +99,10 @@ class History:
         raise RunNotFoundError(
             f"Run {self.summary.id!r} has no checkpoint {checkpoint.id}. It may have been pruned."
         )
+
+    def timed_changes(self) -> Iterator[tuple[datetime, Change]]:
+        for saved, change in zip(self._times, self._changes, strict=True):
+            yield change.checkpoint.time if change.checkpoint else saved, change
 
     def calls(self, until: Checkpoint | None = None) -> list[Json]:
         calls: list[Json] = []

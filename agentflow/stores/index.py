@@ -41,9 +41,13 @@ CREATE INDEX {p}requests_time ON {p}requests (time, run_id, id);
 """
 _BATCH_TIME = 0.25  # seconds
 _ENTRIES = "SELECT number, entry FROM {p}entries WHERE run_id = ?"
-# Only the last, and those that set a slot which a listing depends on.
+_SETS_USAGE = '%"usage":{"input_tokens":%"is_estimate":%'
+# Only the last, the last with a new usage, and those that set a slot which a listing depends on.
 _LATER_ENTRIES = f"""{_ENTRIES} AND number > ? AND (entry LIKE ? OR entry LIKE ? OR number = (
     SELECT max(number) FROM {{p}}entries WHERE run_id = ?
+) OR number = (
+    SELECT number FROM {{p}}entries WHERE run_id = ? AND number > ? AND entry LIKE ?
+    ORDER BY number DESC LIMIT 1
 )) ORDER BY number"""
 _HAS_TAG = "EXISTS (SELECT 1 FROM {p}tags WHERE (tag, created, run_id) = (?, t.created, t.run_id))"
 
@@ -143,7 +147,8 @@ def _listing_of(sql: Sql, run_id: str) -> Listing | None:
 def _catches_up(sql: Sql, listing: Listing) -> bool:
     run_id = listing.summary.id
     try:
-        later = sql(_LATER_ENTRIES, run_id, listing.number, '%"request:%', '%"lineage"%', run_id)
+        since, patterns = (run_id, listing.number), ('%"request:%', '%"lineage"%')
+        later = sql(_LATER_ENTRIES, *since, *patterns, run_id, *since, _SETS_USAGE)
         return all(listing.advance(n, read_entry(run_id, n, text)) for n, text in later)
     except (StoreError, LookupError, TypeError, ValueError):
         return False

@@ -32,6 +32,7 @@ class Listing:
     @classmethod
     def of(cls, history: History) -> Self:
         summary = replace(history.summary, **history.origin._asdict(), metadata=history.metadata)
+        summary = _with_usage(summary, history.latest.get("usage"))
         listing = cls(summary, history.last_number, history.latest[LINEAGE])
         for name, node in history.latest.items():
             if name.startswith("request:"):
@@ -64,6 +65,7 @@ class Listing:
         if entry.summary.workflow != self.summary.workflow:
             return False
         for change in entry.changes:
+            self.summary = _with_usage(self.summary, change.set.get("usage"))
             self.requests |= {name: None for name in change.unset if name.startswith("request:")}
             for name, node in change.set.items():
                 if name == LINEAGE or (name.startswith("request:") and "time" not in node):
@@ -152,6 +154,14 @@ def _with_progress(summary: RunSummary, latest: RunSummary) -> RunSummary:
         steps=latest.steps,
         time=latest.time,
         wakes_at=latest.wakes_at,
+    )
+
+
+def _with_usage(summary: RunSummary, usage: Json) -> RunSummary:
+    if usage is None:
+        return summary
+    return replace(
+        summary, tokens=usage["input_tokens"] + usage["output_tokens"], cost=usage.get("cost")
     )
 
 

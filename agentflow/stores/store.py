@@ -123,7 +123,8 @@ class Store(ABC):
     async def list_calls(self, run_id: str) -> list[ModelCall]:
         """A run's finished model calls, oldest first.
 
-        Each has `agent_name`, `step`, the `messages` sent, the `reply`, `usage` and `seconds`.
+        Each has `agent_name`, `executor_id`, `step`, the `messages`, `tools`, `settings` and
+        `output_schema` that were sent, the `reply`, `usage` and `seconds`.
         """
         history = await RunLog(self, run_id).read_history()
         calls = [read_call(node, history.pool) for node in history.calls()]

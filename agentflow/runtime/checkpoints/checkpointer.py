@@ -36,9 +36,11 @@ from agentflow.stores.writer import Writer
 from agentflow.support.detached import DetachedTask
 from agentflow.support.ids import new_id
 from agentflow.support.renames import line_to_add
+from agentflow.support.secrets import without_secrets
 from agentflow.support.writes import ABSENT
 
 _INTERRUPTED = (RunStatus.RUNNING, RunStatus.CANCELLED)
+_LONGEST_ERROR = 2000
 
 
 class Checkpointer:
@@ -135,7 +137,8 @@ class Checkpointer:
     def note_finished(self, node_id: str, effects: Effects) -> None:
         self.writer.put(slot("finished", node_id), self._packer.effects(node_id, effects))
 
-    def note_failure(self) -> None:
+    def note_failure(self, error: BaseException) -> None:
+        self.writer.put("error", without_secrets(str(error))[:_LONGEST_ERROR])
         self.writer.keep_only("finished", ())
         for node_id, effects in self.state.finished.items():
             self.note_finished(node_id, effects)

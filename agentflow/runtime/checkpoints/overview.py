@@ -9,7 +9,7 @@ from agentflow.codec.decoder import decode
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import describe_error
 from agentflow.messages.message import ChatMessage, each_once
-from agentflow.status import Checkpoint
+from agentflow.status import Checkpoint, RunStatus
 from agentflow.stores.entries import LINEAGE, damaged, request_id
 from agentflow.stores.history import History
 
@@ -45,6 +45,7 @@ def overview(
         "id": summary.id,
         "workflow": summary.workflow,
         "status": summary.status.value,
+        "error": slots.get("error") if summary.status is RunStatus.FAILED else None,
         "steps": summary.steps,
         "time": summary.time.isoformat(),
         "usage": usage,
