@@ -82,13 +82,15 @@ class A2AAgent(AIAgent):
 
 async def _answer(turn: AgentTurn, reply: Reply, name: str) -> list[ChatMessage] | dict[str, Any]:
     """A remote approval is one here too, so that only those who may approve can give it."""
-    if (approval := reply.approval) is None:
+    if (request := reply.request) is None:
         return [ChatMessage("user", await turn.ask(reply.question, str))]
-    call = approval["data"]
+    if not (request["is_approval"] and request["can_answer"]):
+        return {"request_id": request["id"], "text": await turn.ask(reply.question, str)}
+    call = request["data"]
     asked = ToolApprovalRequest(call["name"], call["arguments"], call["call_id"], name)
     value = verdict = await turn.ask(asked, bool)
     if isinstance(verdict, Approve):
         value = {"approve": True, "arguments": verdict.arguments}
     elif not isinstance(verdict, bool):  # a refusal, or its time has run out
         value = {"approve": False, "reason": verdict.reason if isinstance(verdict, Refuse) else ""}
-    return {"request_id": approval["id"], "value": value}
+    return {"request_id": request["id"], "value": value}

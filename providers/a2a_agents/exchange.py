@@ -9,7 +9,7 @@ import anyio
 import httpx2
 from a2a import types
 from a2a.client import A2ACardResolver, A2AClientError, Client, ClientConfig, ClientFactory
-from a2a.utils.errors import A2AError, InternalError
+from a2a.utils.errors import A2AError, InternalError, InvalidParamsError, UnsupportedOperationError
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from agentflow import AuthenticationError, ChatMessage, ModelError, ModelUnavailableError
@@ -54,18 +54,25 @@ class Remote:
             async with httpx2.AsyncClient(headers=self._headers, timeout=_TIMEOUT) as http:
                 client = await self._connect(http)
                 if not task.has_begun:
-                    async for news in client.send_message(
-                        types.SendMessageRequest(message=message)
-                    ):
-                        await task.take(news)
-                if not task.has_begun:
-                    raise ModelUnavailableError(f"The agent {self._name!r} replied nothing.")
+                    await self._deliver(client, message, task)
                 while task.status.state in _UNDER_WAY:
                     await anyio.sleep(_POLL_TIME)
                     latest = await client.get_task(types.GetTaskRequest(id=task.reply.task_id))
                     await task.take(types.StreamResponse(task=latest))
         except (A2AError, ValueError) as error:
             raise self._as_ours(error) from None
+
+    async def _deliver(self, client: Client, message: types.Message, task: "_Task") -> None:
+        try:
+            async for news in client.send_message(types.SendMessageRequest(message=message)):
+                await task.take(news)
+        except (InvalidParamsError, UnsupportedOperationError) as error:
+            if not message.task_id:
+                raise
+            # Our answer is wrong, or another was first. The task's own state says how to go on.
+            task.has_begun, task.objection = True, f"{error}\n\n"
+        if not task.has_begun:
+            raise ModelUnavailableError(f"The agent {self._name!r} replied nothing.")
 
     async def _connect(self, http: httpx2.AsyncClient) -> Client:
         card = await A2ACardResolver(http, self._url).get_agent_card()
@@ -96,6 +103,7 @@ class _Task:
 
     def __init__(self, reply: Reply, write: Write) -> None:
         self.reply, self.status, self.has_begun = reply, types.TaskStatus(), False
+        self.objection = ""  # to the answer that we sent
         self._write, self._writing = write, ""
 
     async def take(self, news: types.StreamResponse) -> None:
@@ -119,9 +127,10 @@ class _Task:
 
     def outcome(self, name: str) -> Reply:
         reply, state, said = self.reply, self.status.state, self.status.message.parts
-        reply.question = reply.approval = None
+        reply.question = reply.request = None
         if state in _ASKING:
-            reply.question, reply.approval = parts.question_in(said), parts.approval_in(said)
+            reply.question = self.objection + parts.question_in(said)
+            reply.request = parts.request_in(said)
         elif state != State.TASK_STATE_COMPLETED:
             how = State.Name(state).removeprefix("TASK_STATE_").lower()
             raise ModelError(

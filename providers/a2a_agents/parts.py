@@ -43,12 +43,10 @@ def question_in(parts: Sequence[types.Part]) -> str:
     return text_in(parts) or "It needs more input."
 
 
-def approval_in(parts: Sequence[types.Part]) -> dict[str, Any] | None:
+def request_in(parts: Sequence[types.Part]) -> dict[str, Any] | None:
     for data in _data_in(parts):
         match data:
-            case {
-                "requests": [{"is_approval": True, "id": _, "data": {"call_id": _}} as first, *_]
-            }:
+            case {"requests": [{"id": _, "is_approval": _, "can_answer": _} as first, *_]}:
                 return dict(first)
     return None
 

@@ -11,7 +11,7 @@ from agentflow import FileContent, ImageContent, stored_as
 class Reply:
     """A task as one message left it. `texts` and `media` are its artifacts', by id.
 
-    With a `question`, it waits for input. `approval` is that as an agentflow server describes it.
+    With a `question`, it waits for input. `request` is that as an agentflow server describes it.
     """
 
     context_id: str = ""
@@ -19,4 +19,4 @@ class Reply:
     texts: dict[str, str] = field(default_factory=dict)
     media: dict[str, list[ImageContent | FileContent]] = field(default_factory=dict)
     question: str | None = None
-    approval: dict[str, Any] | None = None
+    request: dict[str, Any] | None = None
