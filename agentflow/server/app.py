@@ -20,7 +20,7 @@ from agentflow.execution.deps import MakeDeps
 from agentflow.limits import Limits
 from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.server.guard import Authenticate, Guard, Rules
-from agentflow.server.protocols import ag_ui, ai_sdk, extras, health, lists, problems, runs
+from agentflow.server.protocols import ag_ui, ai_sdk, extras, health, lists, problems, reading, runs
 from agentflow.server.protocols.chat import routes as chat
 from agentflow.server.protocols.chat.reply import ChatStyle
 from agentflow.server.service.runs import RunService
@@ -116,7 +116,7 @@ def _application(service: RunService, rules: Rules, style: ChatStyle, lifespan: 
         responses=problems.DOCUMENTED,
     )
     app.state.service, app.state.chat_style = service, style
-    for routes in (health, chat, lists, runs, ag_ui, ai_sdk, extras):
+    for routes in (health, chat, lists, reading, runs, ag_ui, ai_sdk, extras):
         app.include_router(routes.router)
     app.add_route("/", _page, include_in_schema=False)
     app.mount("/inspector", StaticFiles(directory=_INSPECTOR))

@@ -10,7 +10,9 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from agentflow.agents.agent_executor import AgentExecutor
 from agentflow.graph.diagram_model import diagram_of
+from agentflow.graph.node import Node
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.runtime import arrivals
@@ -35,14 +37,23 @@ from agentflow.workflow.workflow import Workflow
 
 def describe_workflow(workflow: Workflow) -> dict[str, object]:
     takes, diagram = workflow._plan.start.handlers.takes, diagram_of(workflow._graph, True)
-    return {"name": workflow.name, "takes": str(takes), "graph": asdict(diagram)}
+    agents = [id for id, n in workflow._plan.nodes.items() if isinstance(n.executor, AgentExecutor)]
+    return {"name": workflow.name, "takes": str(takes), "graph": asdict(diagram), "agents": agents}
+
+
+def takes_media(target: Workflow | Run) -> bool:
+    """Whether its start node takes chat messages, and names no `Document` to take instead."""
+    start, message = _start_of(target), ChatMessage("user", "")
+    takes_any = start.takes(object()) or start.takes([object()])
+    is_chat = start.takes(message) or start.takes([message])
+    return is_chat and not (takes_any or start.handlers.takes.names(Document))
 
 
 def input_for(
     target: Workflow | Run, given: str | Document | list[ChatMessage], *, is_json: bool = False
 ) -> object:
     """`given` in a form that the start node takes. A file goes whole only if that is named."""
-    start = (target._plan if isinstance(target, Workflow) else target._engine.plan).start
+    start = _start_of(target)
     if isinstance(given, list):
         return arrivals.input_from_messages(start, given)
     if isinstance(given, Document):
@@ -147,3 +158,7 @@ def store_for(engine: ExternalEngine, store: Store | None, workflows: Iterable[W
     for workflow in workflows:
         check_can_run_on_workers(workflow._plan)
     return store
+
+
+def _start_of(target: Workflow | Run) -> Node:
+    return (target._plan if isinstance(target, Workflow) else target._engine.plan).start

@@ -22,13 +22,25 @@ from agentflow import (
     AuthenticationError,
     ExecutorError,
     ToolApprovalRequest,
+    ToolCall,
+    tool,
 )
 from agentflow.stores import MemoryStore
+from agentflow.testing import ScriptedClient
 from orchestrations import SequentialBuilder
 from providers import A2AAgent
 from tests.kit import chain
 from tests.server.served import broken, game
-from tests.server.shop import PAID, authenticate, listening, payments, serving, signed
+from tests.server.shop import (
+    PAID,
+    at_rest,
+    authenticate,
+    listening,
+    payments,
+    serving,
+    shop,
+    signed,
+)
 
 State = types.TaskState
 
@@ -193,3 +205,46 @@ async def test_an_agent_that_we_did_not_write_replies_asks_and_fails(streaming):
         with pytest.raises(ExecutorError, match='ended as failed: "No tables'):
             await chain(agent).run("Break")
     assert booker.heard == ["Hello", "A table", "Friday", "Break"]
+
+
+async def test_a_yes_does_not_approve_a_call_that_came_up_since():
+    client = ScriptedClient(ToolCall("pay", {"n": 1}), ToolCall("pay", {"n": 2}))
+
+    @tool(requires_approval=True)
+    def pay(n: int) -> None:
+        raise AssertionError
+
+    async with (
+        serving(chain(client.as_agent(tools=[pay]))) as server,
+        connected(f"{server.url}/a2a/workflow") as remote,
+    ):
+        task, _ = await send(remote, message("Pay"))
+        await answer_there(server, False)
+        with pytest.raises(errors.InvalidParamsError, match="request_id"):
+            await send(remote, message("yes", task_id=task.id))
+
+
+async def answer_there(server, value):
+    [request] = await server.store.list_requests()
+    answer = {"request_id": request.id, "value": value}
+    await server.http.post(f"/runs/{request.run_id}/responses", json=answer, headers=signed("boss"))
+    await at_rest(server.http, request.run_id, headers=signed("boss"))
+
+
+async def answer_here(run, value):
+    return await run.resume(responses={run.pending_requests[0].id: value})
+
+
+async def test_a_remote_agent_asks_again_and_tells_what_its_own_staff_decided(folder):
+    async with serving(shop(), game(), authenticate=authenticate) as server:
+        run = await chain(A2AAgent(f"{server.url}/a2a/guess", headers=signed("ann"))).run('"start"')
+        assert "needs int" in (await answer_here(run, "many")).pending_requests[0].data
+        assert (await answer_here(run, "42")).text == "42 found in 1 tries"
+
+        run = await chain(A2AAgent(f"{server.url}/a2a/shop", headers=signed("guest"))).run(
+            "Refund 7"
+        )
+        assert "someone's approval" in (await answer_here(run, "yes")).pending_requests[0].data
+        await answer_there(server, True)
+        assert (await answer_here(run, "And now?")).text.endswith(PAID)
+    assert len(payments()) == 1

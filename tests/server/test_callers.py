@@ -5,9 +5,11 @@ import json
 import pytest
 from fastapi import HTTPException
 
-from agentflow import ConfigurationError
+from agentflow import ConfigurationError, ToolCall, ToolContext, tool
 from agentflow.server import Caller, Server
 from agentflow.stores import MemoryStore
+from agentflow.testing import ScriptedClient
+from tests.kit import chain
 from tests.server.served import broken
 from tests.server.shop import at_rest, authenticate, data_in, payments, serving, shop, signed
 from tests.server.test_retries import PATH, reply, result, user
@@ -57,6 +59,10 @@ def attempts_at(id, request_id):
             "/runs?last=9",
         ],
         "GET /requests": ["/requests", "/requests?metadata=owner=ann&limit=9"],
+        "GET /steps": [f"/steps?run_id={id}"],
+        "GET /feed": [f"/feed?run_id={id}"],
+        "GET /requests/{request_id}": [f"/requests/{request_id}?run_id={id}"],
+        "POST /markdown": [("/markdown", {"texts": ["a"]})],
         "GET /calls": [f"/calls?run_id={id}"],
         "GET /runs/{run_id}": [run],
         "GET /runs/{run_id}/events": [f"{run}/events"],
@@ -156,7 +162,7 @@ async def test_on_every_route_a_second_caller_finds_nothing_of_the_firsts():
         assert (await anns_logs(), payments()) == (before, [])
 
         for route, attempts in attempts_at(requests[1].run_id, requests[1].id).items():
-            if route.startswith("GET /r") or route == "GET /calls":
+            if route.startswith("GET /r") or route in ("GET /calls", "GET /feed"):
                 assert "424242" in (await attempt(http, route, attempts[0], "boss")).text, route
 
 
@@ -300,3 +306,22 @@ async def test_an_error_in_a_turn_ends_its_stream_without_private_details():
             body = {"id": "a", "threadId": "b", "runId": "r", "messages": [message]}
             response = await server.http.post(path, json=body)
             assert (data_in(response)[-1]["type"], "private" in response.text) == (kind, False)
+
+
+async def test_a_fork_does_not_multiply_an_approval():
+    @tool(requires_approval=True)
+    async def refund(ctx: ToolContext) -> str:
+        return await ctx.ask("Which card?", str)
+
+    workflow = chain(ScriptedClient(ToolCall("refund")).as_agent(tools=[refund]))
+    async with serving(workflow, authenticate=authenticate) as server:
+        await server.http.post(
+            "/runs", json={"workflow": "workflow", "input": "Hi", "id": "r"}, **GUEST
+        )
+        run = await at_rest(server.http, "r", **GUEST)
+        yes = {"request_id": run["requests"][0]["id"], "value": True}
+        await server.http.post(f"/runs/{run['id']}/responses", json=yes, **BOSS)
+        last = (await at_rest(server.http, "r", **GUEST))["checkpoints"][-1]["id"]
+        assert (
+            await server.http.post("/runs/r/fork", json={"checkpoint": last}, **GUEST)
+        ).status_code == 403

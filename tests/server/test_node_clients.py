@@ -112,6 +112,8 @@ def test_the_ai_sdk_holds_a_conversation_with_an_approval_across_a_restart(conne
     done = do("decide", True)
     *_, call, reply = parts(done)
     assert (done["error"], call["output"], reply["text"]) == (None, "Refunded order 7.", PAID)
+    *_, call, reply = parts(do("regenerate"))
+    assert (call["state"], reply["text"]) == ("output-available", PAID)
     assert "know ['Refunded order 7.']" in parts(do("say", "Thanks"))[-1]["text"]
 
     do("say", "Refund 8")

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from agentflow import ToolCall, ToolContext
+from agentflow.testing import ScriptedClient
+from tests.kit import chain
 from tests.server.served import game
 from tests.server.shop import PAID, at_rest, authenticate, payments, serving, signed
 from tests.server.test_retries import deltas, reply, user
@@ -85,7 +88,7 @@ async def test_a_wrong_answer_is_explained_and_can_be_given_again():
     async with serving(game(), chat_style="plain") as server:
         chat = Chat(server, "guess")
         assert "Answer with a number." in await chat.say('"start"')
-        assert "needs int" in await chat.say("Forty-two")
+        assert "Your answer needs int" in await chat.say("Forty-two")
         assert await chat.say("42") == "42 found in 1 tries"
 
 
@@ -113,3 +116,13 @@ async def test_housekeeping_starts_no_run(style):
         assert (await reply(server.http, *choice))["content"] == '{"tool_calls": []}'
         assert await server.store.run_ids() == []
         assert "I heard" in (await reply(server.http, user("### Task: say hello")))["content"]
+
+
+async def test_a_user_can_drop_a_question_that_takes_no_free_text():
+    async def book(ctx: ToolContext) -> int:
+        return await ctx.ask("How many?", int)
+
+    client = ScriptedClient(ToolCall("book"), "As you wish.")
+    async with serving(chain(client.as_agent(tools=[book])), chat_style="plain") as server:
+        assert "How many?" in await (chat := Chat(server, "workflow")).say("A table")
+        assert await chat.say("Never mind.") == "As you wish."

@@ -5,6 +5,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from functools import partial
 from itertools import count
 
 import anyio
@@ -357,3 +358,56 @@ async def test_starting_and_sending_are_taken_once_for_each_key():
         for _ in range(2):
             await server.http.post(f"/runs/{id}/messages", json={"input": "More"}, headers=key)
         assert len((await at_rest(server.http, id))["outputs"]) == 2
+
+
+@pytest.mark.parametrize("turn", [1, 2])
+@pytest.mark.parametrize("kept", [[], [{"role": "assistant", "content": "Mailed"}]])
+async def test_a_reply_that_was_sent_and_never_arrived_leads_to_no_second_voucher(turn, kept):
+    async with serving() as server:
+        earlier = [user("Hello"), await reply(server.http, user("Hello"))] if turn == 2 else []
+        await reply(server.http, *earlier, user("Voucher"))
+        await reply(server.http, *earlier, user("Voucher"), *kept, user("Is my voucher coming?"))
+    assert len(payments()) == 1
+
+
+async def test_requests_with_one_key_at_the_same_moment_make_one_run():
+    async with serving() as server, anyio.create_task_group() as tasks:
+        for _ in range(3):
+            ask = partial(reply, server.http, user("Voucher"), headers={"Idempotency-Key": "k"})
+            tasks.start_soon(ask)
+    assert len(payments()) == 1
+
+
+async def test_a_history_with_another_system_message_does_not_join_that_run():
+    def about(name):
+        return {"role": "system", "content": f"You serve {name}."}
+
+    async with serving() as server:
+        first = await reply(server.http, about("Ann"), user("Voucher"))
+        second = await reply(server.http, about("Bob"), user("Voucher"), first, user("Which?"))
+    assert second["content"].endswith("know [] ")
+
+
+async def test_neither_an_old_tab_nor_an_edited_messages_retry_mails_again():
+    async def send(*texts):
+        messages = []
+        for id, text in texts:
+            messages += [
+                {"id": f"a{id}", "role": "assistant", "content": "."},
+                user(text) | {"id": id},
+            ]
+        body = {"threadId": "t", "runId": "r", "messages": messages[1:]}
+        return await server.http.post("/ag-ui/shop", json=body)
+
+    hello, voucher = ("1", "Hello"), ("2", "Voucher")
+    async with serving() as server:
+        await send(hello)
+        await send(hello, voucher)
+        assert "could not go back" in (await send(hello, ("3", "My voucher?"))).text
+        assert "Mailed" in (await send(hello, voucher)).text
+        assert "know []" in "".join(
+            e.get("delta", "") for e in data_in(await send(hello, ("2", "No")))
+        )
+        assert (await send(hello, voucher)).status_code == 409
+        assert (await send(hello, ("4", []))).status_code == 400
+    assert len(payments()) == 1

@@ -61,7 +61,7 @@ async def test_runs_and_requests_are_filtered_and_paged_across_workflows():
 
         calls = (await server.http.get("/calls?run_id=s0&start=1")).json()
         assert (calls["total"], [call["agent_name"] for call in calls["calls"]]) == (2, ["billing"])
-        assert calls["calls"][0]["messages"][-1]["contents"] == ["Refund 0"]
+        assert calls["calls"][0]["messages"][-1]["contents"] == [{"text": "Refund 0"}]
 
 
 async def test_a_snapshot_is_edited_and_forked_and_a_refused_fork_leaves_nothing():

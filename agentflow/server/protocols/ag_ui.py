@@ -40,7 +40,7 @@ async def ag_ui(
     turn = await service.turns.take(
         caller, workflow, service.catalog.new_id(caller, body.thread_id), plan
     )
-    return TurnStream(turn, _Writer(body).write(turn))
+    return TurnStream(turn, _Writer(body).write(turn, whole_exchange=not answers))
 
 
 def _chat_message(message: ag.Message) -> ChatMessage:
@@ -81,7 +81,7 @@ class _Writer:
         self._open: set[str] = set()
         self._result: object = None
 
-    async def write(self, turn: Turn) -> AsyncGenerator[str, None]:
+    async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         body = self._body
         yield _encoded(ag.RunStartedEvent(thread_id=body.thread_id, run_id=body.run_id))
         if body.tools or body.context:
@@ -90,7 +90,7 @@ class _Writer:
             }
             yield _encoded(ag.CustomEvent(name="WorkflowWarningEvent", value=warning))
         known = {m.id: len(m.content) for m in body.messages if isinstance(m.content, str)}
-        async with aclosing(as_messages(turn, known)) as all_updates:
+        async with aclosing(as_messages(turn, known, whole_exchange=whole_exchange)) as all_updates:
             async for update in all_updates:
                 for event in self._events_for(update):
                     yield _encoded(event)
@@ -104,11 +104,7 @@ class _Writer:
             case updates.MessageEnd(id):
                 yield from self._close(reasoning_id(id), id)
             case updates.Discard(id):
-                yield from self._close(reasoning_id(id), id)
-                if [self._messages.pop(each, None) for each in (id, reasoning_id(id))] != [
-                    None
-                ] * 2:
-                    yield ag.MessagesSnapshotEvent(messages=list(self._messages.values()))
+                yield from self._discard(reasoning_id(id), id)
             case updates.Call():
                 yield from self._call(update)
             case updates.Result():
@@ -150,6 +146,12 @@ class _Writer:
                 yield ag.ReasoningEndEvent(message_id=id)
             else:
                 yield ag.TextMessageEndEvent(message_id=id)
+
+    def _discard(self, *ids: str) -> Events:
+        yield from self._close(*ids)
+        if self._messages.keys() & ids:
+            self._messages = {id: each for id, each in self._messages.items() if id not in ids}
+            yield ag.MessagesSnapshotEvent(messages=list(self._messages.values()))
 
     def _call(self, call: updates.Call) -> Events:
         if call.id in self._calls:

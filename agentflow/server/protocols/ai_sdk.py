@@ -85,7 +85,9 @@ async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: 
         return replace(given, asked=asked, may_skip_answers=not is_going_on)
 
     turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
-    return TurnStream(turn, _Writer(parts if is_going_on else []).write(turn), _HEADERS)
+    is_answer = bool(dict(_answers_in(parts))) and is_going_on
+    chunks = _Writer(parts if is_going_on else []).write(turn, whole_exchange=not is_answer)
+    return TurnStream(turn, chunks, _HEADERS)
 
 
 @router.get(
@@ -101,7 +103,9 @@ async def ai_sdk_stream(
     turn = service.turns.of(caller, found)
     if (await turn.outcome()).status is not RunStatus.RUNNING:
         return Response(status_code=204)
-    return TurnStream(turn, _Writer([]).write(turn, whole_exchange=True), _HEADERS)
+    return TurnStream(
+        turn, _Writer([]).write(turn, whole_exchange=True), _HEADERS, is_watching=True
+    )
 
 
 def _chat_message(message: UIMessage) -> ChatMessage:
@@ -135,7 +139,7 @@ class _Writer:
         self._open: dict[str, str] = {}  # each part's kind
         self._step: list[Json] = []  # its chunks, to send again if one message in it is void
 
-    async def write(self, turn: Turn, whole_exchange: bool = False) -> AsyncGenerator[str, None]:
+    async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})
         yield json.dumps({"type": "start-step"})
         async with aclosing(as_messages(turn, self._known, whole_exchange=whole_exchange)) as all:

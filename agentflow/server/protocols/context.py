@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
-from pydantic import BeforeValidator, Field
 
 from agentflow.server.service.callers import Caller
 from agentflow.server.service.catalog import Found
@@ -13,9 +12,6 @@ from agentflow.workflow.workflow import Workflow
 CALLER = "agentflow.caller"  # where the guard leaves it in a request's scope
 
 Json = dict[str, Any]
-Count = Annotated[
-    Annotated[int, Field(ge=0, lt=2**62)] | None, BeforeValidator(lambda n: n or None)
-]
 Key = Annotated[
     str | None, Header(alias="Idempotency-Key", description="Makes the request safe to repeat.")
 ]

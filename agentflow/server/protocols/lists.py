@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from agentflow.errors import InvalidInputError
 from agentflow.messages.texts import jsonable
-from agentflow.server.protocols.context import Asker, Count, NamedRun, Service
+from agentflow.server.protocols.context import Asker, Service
 from agentflow.server.protocols.problems import json_response
-from agentflow.server.service import views
+from agentflow.server.service.views import Count
 from agentflow.status import RunStatus, RunSummary
 from agentflow.support.clock import read_time, write_time
 from agentflow.workflow.hosting import describe_workflow
@@ -89,14 +89,6 @@ async def list_requests(
     """The open requests of all those runs. With no limit, the oldest are first."""
     requests = await service.catalog.requests(caller, query.workflow, query.tags, query.limit)
     return json_response({"requests": jsonable(requests)})
-
-
-@router.get("/calls")
-async def list_calls(
-    run: NamedRun, start: Count = None, limit: Annotated[int, Query(ge=0, le=_PAGE)] = 10
-) -> Response:
-    """A run's model calls from number `start`, each with the messages sent and the reply."""
-    return json_response(views.calls_of(run, start or 0, limit))
 
 
 def _cursor(run: RunSummary) -> str:

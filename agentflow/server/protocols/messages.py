@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 
+from agentflow.server.protocols.wording import sleep_in
 from agentflow.server.service.failures import for_caller
 from agentflow.server.service.turn import Turn
 from agentflow.server.service.updates import End, MessageEnd, Output, Update, Words
@@ -43,6 +44,9 @@ class _Unseen:
                 if not said.was_streamed and said.text and said.text != "".join(self._last_text):
                     yield from self.of(Words(said.message_id, said.author, said.text))
                     yield MessageEnd(said.message_id)
+        if isinstance(update, End) and (note := sleep_in(update)) and not self._last_id:
+            yield from self.of(Words(id := f"sleep-{update.wakes_at}", "", note))
+            yield MessageEnd(id)
         if not isinstance(update, Words):
             yield update
             return

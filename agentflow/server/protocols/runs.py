@@ -5,17 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from agentflow.errors import AgentflowError
 from agentflow.runtime.checkpoints.overview import at_checkpoint
-from agentflow.server.protocols.context import Asker, Count, Key, NamedRun, Service
+from agentflow.server.protocols.context import Asker, Key, NamedRun, Service
 from agentflow.server.protocols.problems import error_body, json_response
 from agentflow.server.protocols.streams import EVENT_STREAM, KEEP_ALIVE, SEND_TIMEOUT
 from agentflow.server.service import views
 from agentflow.server.service.failures import ServiceError
+from agentflow.server.service.inputs import Input
 from agentflow.workflow.hosting import snapshot_json
 
 router = APIRouter()
@@ -27,15 +28,25 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class NewRun(_Strict):
-    workflow: str
-    input: Any = Field(description="Text, or JSON of a type that the start node takes.")
-    id: str | None = None
-    metadata: dict[str, str] | None = None
+class File(_Strict):
+    name: str
+    media_type: str | None = None
+    data: str = Field(description="In base64.")
 
 
 class Message(_Strict):
-    input: Any
+    input: Any = Field(description="Text, or JSON of a type that the start node takes.")
+    files: list[File] = Field([], description="Attached to the text, or a document in its place.")
+
+    @property
+    def given(self) -> Input:
+        return Input(self.input, [file.model_dump() for file in self.files])
+
+
+class NewRun(Message):
+    workflow: str
+    id: str | None = None
+    metadata: dict[str, str] | None = None
 
 
 class Answer(_Strict):
@@ -61,7 +72,7 @@ _NOTHING = Nothing()
 async def start(body: NewRun, service: Service, caller: Asker, key: Key = None) -> Response:
     """Start a run. It goes on when the client leaves."""
     workflow = service.catalog.workflow(body.workflow)
-    run_id = await service.start(caller, workflow, body.input, body.id, body.metadata, key)
+    run_id = await service.start(caller, workflow, body.given, body.id, body.metadata, key)
     return json_response({"id": run_id}, 201)
 
 
@@ -69,7 +80,7 @@ async def start(body: NewRun, service: Service, caller: Asker, key: Key = None) 
 async def events(
     run: NamedRun,
     service: Service,
-    after: Annotated[Count, Header(alias="Last-Event-ID")] = None,
+    after: Annotated[views.Count, Header(alias="Last-Event-ID")] = None,
     follow: bool = False,
 ) -> Response:
     """Server-sent events after Last-Event-ID, until the run rests unless follow=true."""
@@ -104,7 +115,7 @@ async def send(
     run: NamedRun, body: Message, service: Service, caller: Asker, key: Key = None
 ) -> Response:
     """Give the start node more input."""
-    await service.send(caller, run, body.input, key)
+    await service.send(caller, run, body.given, key)
     return json_response({"id": run.id}, 202)
 
 
@@ -137,19 +148,15 @@ async def fork(run: NamedRun, body: Fork, service: Service, caller: Asker) -> Re
 
 
 @router.get(_RUN)
-async def show(
-    run: NamedRun, service: Service, last_outputs: Count = None, outputs_before: Count = None
-) -> Response:
+async def show(run: NamedRun, service: Service, page: Annotated[views.Page, Query()]) -> Response:
     """A run's status, usage, checkpoints, open requests and latest outputs."""
-    return json_response(
-        await views.describe(service.supervisor, run, last_outputs, outputs_before)
-    )
+    return json_response(await views.describe(service.supervisor, run, page))
 
 
 @router.delete(_RUN)
 async def delete(run: NamedRun, service: Service) -> Response:
     """Delete a run, with its checkpoints, calls, events and bookmarks."""
-    await service.store.delete_run(run.id)
+    await service.delete(run)
     return json_response({"deleted": [run.id]})
 
 

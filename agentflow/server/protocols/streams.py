@@ -22,18 +22,23 @@ LONGEST_SHUTDOWN = 3600  # the web server's own limit applies, which breaks the 
 
 
 class TurnStream(Response):
-    """A turn as server-sent events of `data`. If the client leaves, so does the turn."""
+    """A turn as server-sent events of `data`. It stops if its client leaves, but not a watcher."""
 
     def __init__(
-        self, turn: Turn, data: AsyncGenerator[str, None], headers: Mapping[str, str] | None = None
+        self,
+        turn: Turn,
+        data: AsyncGenerator[str, None],
+        headers: Mapping[str, str] | None = None,
+        *,
+        is_watching: bool = False,
     ) -> None:
         super().__init__()
-        self._turn, self._data = turn, data
+        self._turn, self._data, self._is_watching = turn, data, is_watching
         self._own_headers = {**run_header(turn), **(headers or {})}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         work = partial(send_events, self._data, self._own_headers, scope, send)
-        if await does_client_leave(receive, work):
+        if await does_client_leave(receive, work) and not self._is_watching:
             await self._turn.leave()
 
 

@@ -20,7 +20,7 @@ from agentflow.stores.log import Log, RunLog
 from agentflow.stores.store import Store
 from agentflow.support.digests import digest
 
-RETRY_WINDOW = 600  # seconds
+_RETRY_WINDOW = 600  # seconds
 _MOST_READ = 64  # of the latest notes under one digest
 
 
@@ -29,6 +29,10 @@ class Note(NamedTuple):
     key: str
     time: float
     is_open: bool
+
+    @property
+    def is_recent(self) -> bool:
+        return time() - self.time < _RETRY_WINDOW
 
 
 class Attempts:
@@ -42,9 +46,10 @@ class Attempts:
         """`key` stands for the whole request, and `words` for what of it a later one repeats."""
         return Attempt(self._store, words, key, self._locks.setdefault(words, anyio.Lock()))
 
-    async def left_open(self, words: str, key: str) -> Note | None:
-        """The latest with that key, or failing that, the only one with those words."""
-        notes = [note for note in await _notes(_log(self._store, words)) if note.is_open]
+    async def find(self, words: str, key: str) -> Note | None:
+        """The latest with that key, or failing that, the only one with those words. Open first."""
+        notes = await _notes(_log(self._store, words))
+        notes = [note for note in notes if note.is_open] or notes
         exact = [note for note in notes if note.key == key]
         return exact[0] if exact else notes[0] if len(notes) == 1 else None
 
@@ -70,7 +75,7 @@ class Attempt:
     async def rejoin(self, *, is_retry: bool) -> str | None:
         """The run of an earlier attempt that this one repeats. `is_retry` if its client says so."""
         notes = await _notes(_log(self._store, self._words))
-        recent = [n for n in notes if n.key == self._key and time() - n.time < RETRY_WINDOW]
+        recent = [n for n in notes if n.key == self._key and n.is_recent]
         for note in recent:
             if note.is_open and await self._claim(note.run_id):
                 self._run_id = note.run_id

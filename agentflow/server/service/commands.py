@@ -104,7 +104,7 @@ class Commands:
             return
         message, answers = None, {}
         if command.verb == "send":
-            message = inputs.message_for(run, command.value)
+            message = inputs.Input(*command.value).message_for(run)
         else:
             answer = inputs.Answer(json.dumps(command.value))
             answers = inputs.answers_for(run, {command.request_id: answer}, command.can_approve)

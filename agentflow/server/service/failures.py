@@ -9,6 +9,8 @@ from agentflow.execution.scopes import logger
 from agentflow.support.secrets import without_secrets
 from agentflow.support.terminal import one_line, printable
 
+RETRY_TIME, LONGEST_OUTAGE = 0.25, 60  # seconds, for a store that is out of reach
+
 _STORES_ADDRESS = re.compile(r"""\b\w+Store\((['"]).*?\1\)""")
 # The first that fits counts.
 _CODES: list[tuple[type[BaseException], str]] = [

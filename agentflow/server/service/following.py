@@ -6,6 +6,7 @@ from time import monotonic
 import anyio
 
 from agentflow.errors import StoreError
+from agentflow.server.service.failures import LONGEST_OUTAGE, RETRY_TIME
 from agentflow.server.service.polling import POLL_TIME
 from agentflow.server.service.recovery import Recovery
 from agentflow.server.service.supervisor import News, Supervisor, stopping
@@ -13,8 +14,6 @@ from agentflow.stores.event_log import Batch, Json, events_of, read_batches
 from agentflow.support.tasks import background_tasks
 
 Events = list[tuple[int, Json]]  # each with its id
-
-_RETRY_TIME, _LONGEST_OUTAGE = 0.25, 60  # seconds
 
 
 class Follower:
@@ -48,10 +47,10 @@ class Follower:
                 await self._wait(was_live, seen)
                 deadline = None
             except StoreError:
-                deadline = deadline or monotonic() + _LONGEST_OUTAGE
+                deadline = deadline or monotonic() + LONGEST_OUTAGE
                 if monotonic() > deadline or self._recovery.obstacle(self._run_id):
                     raise
-                await anyio.sleep(_RETRY_TIME)
+                await anyio.sleep(RETRY_TIME)
 
     async def _next_events(self, is_live: bool) -> Events:
         if is_live and (latest := self._news.latest) and latest[0] == self._start:

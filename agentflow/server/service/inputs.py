@@ -3,15 +3,18 @@
 import json
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from agentflow.errors import InvalidInputError, RunStateError, SerializationError
+from agentflow.messages.contents import FileContent
+from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.runtime.run import Run, StreamingRun
+from agentflow.server.service import media
 from agentflow.server.service.failures import ServiceError
 from agentflow.support.digests import digest
-from agentflow.workflow.hosting import answer_for, control_of, input_for, send
+from agentflow.workflow.hosting import answer_for, control_of, input_for, send, takes_media
 from agentflow.workflow.workflow import Workflow
 
 MOST_MESSAGES = 10_000  # in one request
@@ -23,6 +26,32 @@ class Answer(NamedTuple):
 
     text: str
     is_json: bool = True
+
+
+class Input(NamedTuple):
+    """Text or JSON, with any files, each as its `name`, `media_type` and `data` in base64."""
+
+    value: object
+    files: list[dict[str, Any]]
+
+    def message_for(self, target: Workflow | Run) -> object:
+        if not self.files:
+            return message_for(target, self.value)
+        if not isinstance(self.value, str):
+            raise InvalidInputError("Files go with text, not with JSON.")
+        files = [media.from_base64(f["data"], f["media_type"], f["name"]) for f in self.files]
+        if takes_media(target):
+            return message_for(target, [ChatMessage("user", [*filter(None, [self.value]), *files])])
+        if self.value or len(files) > 1 or not isinstance(file := files[0], FileContent):
+            raise InvalidInputError(
+                "This workflow takes text or one text file, and nothing beside it."
+            )
+        try:
+            return input_for(target, Document(file.data.decode(), file.name))
+        except UnicodeDecodeError:
+            raise InvalidInputError(
+                f"{file.name!r:.80} is not UTF-8 text. Save it as UTF-8."
+            ) from None
 
 
 def answer_key(caller_id: str, request_id: str, answer: Answer) -> str:

@@ -12,14 +12,19 @@ from agentflow.errors import RunBusyError, RunError
 from agentflow.execution.deps import MakeDeps, opened_deps
 from agentflow.limits import Limits, chosen_in
 from agentflow.runtime.run import Run, StreamingRun
-from agentflow.server.service.failures import for_caller, is_outage, log_error
+from agentflow.server.service.failures import (
+    LONGEST_OUTAGE,
+    RETRY_TIME,
+    for_caller,
+    is_outage,
+    log_error,
+)
 from agentflow.status import RunStatus
 from agentflow.support.channel import Signal
 from agentflow.workflow.hosting import control_of, log_of
 
 Act = Callable[[StreamingRun], Awaitable[None]]
 
-_RETRY_TIME, _LONGEST_OUTAGE = 0.25, 60  # seconds
 _MOST_TRIES = 4  # at one step, since each may pay for a call that it can't save
 
 
@@ -29,7 +34,6 @@ class LiveRun:
     def __init__(self, run: Run, limits: Limits | None, deps: MakeDeps | None) -> None:
         self.run = run
         self.stream: StreamingRun | None = None  # while it takes input
-        self.is_over = False
         self.changed = Signal()
         self.accepted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._limits, self._deps = limits, deps
@@ -53,7 +57,6 @@ class LiveRun:
                 log_error(f"Run {self.run.id!r} stopped", error)
         finally:
             self.accepted.cancel()
-            self.is_over = True
             self.changed.notify()
 
     async def _outlast_outages(self, act: Act) -> None:
@@ -64,10 +67,10 @@ class LiveRun:
                 return await self._own(leave_as_is if self.accepted.done() else act)
             except Exception as error:
                 if len(self._tried_steps) > tries:
-                    deadline, tries = monotonic() + _LONGEST_OUTAGE, len(self._tried_steps)
+                    deadline, tries = monotonic() + LONGEST_OUTAGE, len(self._tried_steps)
                 if not (is_outage(error) and self.accepted.done() and monotonic() < deadline):
                     raise
-            await anyio.sleep(_RETRY_TIME)
+            await anyio.sleep(RETRY_TIME)
 
     async def _own(self, act: Act) -> None:
         async with AsyncExitStack() as outer, self.run.resume_stream() as stream:

@@ -24,7 +24,7 @@ class Receipt:
     checkpoint: int | None
     begins_exchange: bool  # it is no mere answer
     message: str = ""  # a digest of the id that its client gave the user's message
-    words: str = ""  # and of that message
+    words: str = ""  # and of what was sent
 
     def details(self) -> dict[str, object]:
         return {name: value for name, value in asdict(self).items() if name != "key"}
@@ -42,3 +42,7 @@ def turns_of(history: History) -> list[Receipt]:
 
 def has_receipt(history: History, key: str) -> bool:
     return RECEIPT + key in history.latest
+
+
+def receipt_keys(history: History) -> list[str]:
+    return [name.removeprefix(RECEIPT) for name in history.latest if name.startswith(RECEIPT)]

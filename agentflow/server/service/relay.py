@@ -11,13 +11,14 @@ from typing import Any
 import anyio
 
 from agentflow.errors import StoreError
+from agentflow.server.service.failures import RETRY_TIME
 from agentflow.stores.entries import FORMAT
 from agentflow.stores.log import Log
 from agentflow.stores.store import Store
 
 Notice = dict[str, Any]
 
-_LIFETIME, _RETRY_TIME = 30, 0.25  # seconds
+_LIFETIME = 30  # seconds
 
 
 class Relay:
@@ -64,7 +65,7 @@ class Relay:
                         self._deliver(number, json.loads(text))
                 await self._drop_stale()
             except StoreError:
-                await anyio.sleep(_RETRY_TIME)
+                await anyio.sleep(RETRY_TIME)
 
     def _deliver(self, number: int, notice: Notice) -> None:
         self._times.append((number, time()))

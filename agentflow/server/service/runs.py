@@ -31,6 +31,8 @@ from agentflow.support.ids import new_id
 from agentflow.workflow.hosting import fork_with_json
 from agentflow.workflow.workflow import Workflow
 
+_HALF_DONE = ("record:", "awake")  # slots that may hold an approval, which a fork would use again
+
 
 class RunService:
     """One server's share of the work on a store. A `key` makes a request safe to repeat.
@@ -72,17 +74,17 @@ class RunService:
         self,
         caller: Caller,
         workflow: Workflow,
-        value: object,
+        given: inputs.Input,
         chosen_id: str | None,
         metadata: Mapping[str, str] | None,
         key: str | None,
     ) -> str:
-        receipt = digest("start", caller.id, workflow.name, key, json.dumps(value))
+        receipt = digest("start", caller.id, workflow.name, key, json.dumps(given))
         if chosen_id is None and key is not None:
             chosen_id = digest(workflow.name, key)
         run_id, message = (
             self.catalog.new_id(caller, chosen_id),
-            inputs.message_for(workflow, value),
+            given.message_for(workflow),
         )
         run = self.supervisor.open(workflow, run_id, metadata_for(caller, metadata))
         receipts = {} if key is None else {receipt: True}
@@ -97,10 +99,12 @@ class RunService:
                 raise (RunLog(self.store, run_id).already_exists() if is_taken else error) from None
         return run_id
 
-    async def send(self, caller: Caller, found: Found, value: object, key: str | None) -> None:
-        inputs.message_for(found.workflow, value)
-        receipt = digest("send", caller.id, new_id() if key is None else key, json.dumps(value))
-        await self._carry_out(caller, found, Command("send", found.id, receipt, value))
+    async def send(
+        self, caller: Caller, found: Found, given: inputs.Input, key: str | None
+    ) -> None:
+        given.message_for(found.workflow)
+        receipt = digest("send", caller.id, new_id() if key is None else key, json.dumps(given))
+        await self._carry_out(caller, found, Command("send", found.id, receipt, given))
 
     async def answer(self, caller: Caller, found: Found, request_id: str, value: object) -> None:
         """The same answer from the same caller is taken once, and acknowledged every time."""
@@ -144,13 +148,11 @@ class RunService:
         fields: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> str:
         checkpoint = found.checkpoint(checkpoint_id)
-        if not caller.can_approve and (
-            mail or fields or "awake" in found.history.slots(checkpoint)
-        ):
+        is_half_done = any(name.startswith(_HALF_DONE) for name in found.history.slots(checkpoint))
+        if not caller.can_approve and (mail or fields or is_half_done):
             raise ServiceError(
                 "forbidden",
-                "Only someone who may approve can edit a fork, or fork where an answer would be "
-                "acted on again.",
+                "Only someone who may approve can edit a fork, or fork where a node is half done.",
             )
         self.supervisor.check_room(caller.id)
         run_id = self.catalog.new_id(caller, chosen_id)
@@ -164,6 +166,9 @@ class RunService:
         await self.supervisor.settled(run_id)
         with suppress(AgentflowError):
             await self.store.delete_run(run_id)
+
+    async def delete(self, found: Found) -> None:
+        await self.store.delete_run(found.id)
 
     def follow(self, found: Found, *, forever: bool) -> AsyncGenerator[Events, None]:
         return Follower(self.supervisor, self._recovery, found.id).follow(forever=forever)

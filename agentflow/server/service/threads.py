@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
+from agentflow.errors import InvalidInputError
 from agentflow.messages.message import ChatMessage
 from agentflow.server.service.inputs import Answer
 from agentflow.server.service.receipts import Receipt
@@ -24,22 +25,31 @@ def plan_turn(
     new = [*takewhile(lambda message: digest(message.id) not in taken, trailing[::-1])][::-1]
     last = taken.get(digest(trailing[-1].id)) if trailing else None
     replaced = last if last and last.words != digest(trailing[-1]) else None
-    if replaced:
+    if is_edit := replaced is not None:
         new = trailing[-1:]
     elif new:
         replaced = _first_forgotten(messages, taken)
     if not new:
-        key = last.key if last and not answers else digest("answers", dict(answers))
+        key = _end_of(last, turns).key if last and not answers else digest("answers", dict(answers))
         return TurnInput(key, None, answers)
+    if not all(message.contents for message in new[-1:]):
+        raise InvalidInputError("The user's message is empty.")
     return TurnInput(
         digest("message", new[-1].id, new[-1]),
-        new,
+        [message for message in new if message.contents],
         answers,
         opening=[message for message in messages if message.contents],
-        rewinds_to=replaced.checkpoint if replaced else None,
+        replaces=replaced,
+        is_edit=is_edit,
         message_id=digest(new[-1].id),
         words=digest(new[-1]),
     )
+
+
+def _end_of(first: Receipt, turns: list[Receipt]) -> Receipt:
+    """The last turn of its exchange."""
+    answering = takewhile(lambda turn: not turn.begins_exchange, turns[first.number + 1 :])
+    return [first, *answering][-1]
 
 
 def _first_forgotten(messages: Sequence[ChatMessage], taken: dict[str, Receipt]) -> Receipt | None:

@@ -31,6 +31,7 @@ from agentflow.workflow.hosting import control_of
 from agentflow.workflow.workflow import Workflow
 
 _INTERRUPTED = ("running", "cancelled", "failed")
+_PRUNED = "The events of that turn have been pruned or deleted."
 
 
 class Parts(NamedTuple):
@@ -58,16 +59,18 @@ class Turn:
         self.is_superseded = any(turn.begins_exchange for turn in turns[self.receipt.number + 1 :])
         self.exchange = _start_of_exchange(turns, self.receipt.number)
         self._parts, self._caller, self._workflow = parts, caller, workflow
-        self._context = _start_of_exchange(turns, max(self.receipt.number - 1, 0))
+        self._turns = turns
         self._has_ended = False
 
     async def updates(
-        self, *, waits: bool = True, whole_exchange: bool = False
+        self, *, waits: bool = True, whole_exchange: bool = False, with_missed: bool = True
     ) -> AsyncGenerator[Update, None]:
-        """The last is an `End`. The first are what the run did since the client's last turn."""
+        """The last is an `End`. `with_missed`, the first are what the run did between turns."""
         first = self.exchange if whole_exchange else self.receipt
-        context = self._context if self._context.run == first.run else first
-        reader = _Reader(first, min(context, first, key=lambda r: r.number), whole_exchange)
+        before = _start_of_exchange(self._turns, max(first.number - 1, 0))
+        reader = _Reader(
+            first, before if before.run == first.run else first, whole_exchange, with_missed
+        )
         supervisor, recovery, _ = self._parts
         follower = Follower(supervisor, recovery, first.run, reader.context.batch)
         while True:
@@ -128,9 +131,11 @@ class Turn:
 class _Reader:
     """A filter of a run's events down to one turn's. It reads from `context`, which is earlier."""
 
-    def __init__(self, first: Receipt, context: Receipt, whole_exchange: bool) -> None:
+    def __init__(
+        self, first: Receipt, context: Receipt, whole_exchange: bool, with_missed: bool
+    ) -> None:
         self.context, self.is_over = context, False
-        self._first, self._whole_exchange = first, whole_exchange
+        self._first, self._whole_exchange, self._with_missed = first, whole_exchange, with_missed
         self._translator = Translator()
         self._missed: list[Update] | None = None  # since the last turn came to rest
         self._has_begun = False
@@ -149,6 +154,8 @@ class _Reader:
                 return
 
     def end(self) -> End:
+        if not self._has_begun:
+            raise RunStateError(_PRUNED)
         return self._translator.end or End(
             RunStatus.CANCELLED if self.is_over else RunStatus.RUNNING
         )
@@ -164,10 +171,10 @@ class _Reader:
 
     def _begin(self, id: int) -> list[Update]:
         if id > self._first.event:
-            raise RunStateError("The events of that turn have been pruned.")
+            raise RunStateError(_PRUNED)
         self._has_begun, missed = True, self._missed or []
         self._translator.begin_turn()
-        return [] if self._whole_exchange else missed
+        return missed if self._with_missed else []
 
 
 def _start_of_exchange(turns: list[Receipt], number: int) -> Receipt:

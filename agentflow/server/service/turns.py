@@ -8,20 +8,30 @@ from time import monotonic
 import anyio
 
 from agentflow.errors import InvalidInputError, RunBusyError, RunStateError
+from agentflow.events import WorkflowWarningEvent
 from agentflow.runtime.run import StreamingRun
 from agentflow.server.service import inputs
 from agentflow.server.service.callers import Caller, metadata_for
 from agentflow.server.service.catalog import Catalog, Found
-from agentflow.server.service.receipts import NO_INPUT_YET, Receipt, has_receipt, turns_of
+from agentflow.server.service.receipts import (
+    NO_INPUT_YET,
+    Receipt,
+    has_receipt,
+    receipt_keys,
+    turns_of,
+)
 from agentflow.server.service.turn import Parts, Turn
 from agentflow.server.service.turn_input import TurnInput, read_against
 from agentflow.server.service.updates import TURN_STARTED
 from agentflow.status import RunStatus
+from agentflow.stores.event_log import read_batches
+from agentflow.stores.store import Store
 from agentflow.workflow.hosting import control_of, log_of, rewind
 from agentflow.workflow.workflow import Workflow
 
 Plan = Callable[[list[Receipt]], TurnInput]  # given the turns so far
 
+_STILL_KNOWN = "The run could not go back to that point, so its agents still know what followed."
 _WORK = ("mail", "inbox", "held", "parked", "request")  # slots
 _PATIENCE, _RETRY_TIME = 10, 0.1  # seconds, for the turn before to end
 
@@ -67,9 +77,11 @@ class Turns:
         turns = turns_of(found.history) if found else []
         given = _untaken(plan(turns), caller, found)
         number = next((turn.number for turn in turns if turn.key == given.key), None)
+        if number is None and found and has_receipt(found.history, given.key):
+            raise RunStateError("An edit took that message back after it was acted on. Reword it.")
         if number is None:
             try:
-                await self._begin(caller, workflow, run_id, found, given, turns)
+                turns = await self._begin(caller, workflow, run_id, _Giving(caller, found, given))
                 return Turn(self._parts, caller, workflow, run_id, turns, -1)
             except _NothingNewError:
                 if not turns:
@@ -79,21 +91,17 @@ class Turns:
         return turn
 
     async def _begin(
-        self,
-        caller: Caller,
-        workflow: Workflow,
-        run_id: str,
-        found: Found | None,
-        given: TurnInput,
-        turns: list[Receipt],
-    ) -> None:
-        """Leaves `turns` as they are afterwards."""
-        if given.message is None and not given.answers:
+        self, caller: Caller, workflow: Workflow, run_id: str, giving: "_Giving"
+    ) -> list[Receipt]:
+        if giving.given.message is None and not giving.given.answers:
             raise _NothingNewError
         if run_id not in self._supervisor.live:  # if it is, its slot is about to be free
             self._supervisor.check_room(caller.id)
-        run = self._supervisor.open(workflow, run_id, None if found else metadata_for(caller))
-        await self._supervisor.begin(run, partial(_give, caller, found, given, turns), caller.id)
+        run = self._supervisor.open(
+            workflow, run_id, None if giving.found else metadata_for(caller)
+        )
+        await self._supervisor.begin(run, partial(giving.give, self._supervisor.store), caller.id)
+        return giving.turns
 
 
 def _untaken(given: TurnInput, caller: Caller, found: Found | None) -> TurnInput:
@@ -107,35 +115,63 @@ def _untaken(given: TurnInput, caller: Caller, found: Found | None) -> TurnInput
     return replace(given, answers=answers)
 
 
-async def _give(
-    caller: Caller, found: Found | None, given: TurnInput, turns: list[Receipt], run: StreamingRun
-) -> None:
-    control, log = control_of(run), log_of(run)
-    if found and control.entry_count != found.history.last_number + 1:
-        raise RunBusyError(f"Run {run.id!r} has gone on since it was read.")
-    checkpoint = _safe_checkpoint(found)
-    if found and given.rewinds_to is not None:
-        inputs.message_for(run, given.message)  # so that a refusal comes before any change
-        checkpoint = given.rewinds_to
-        await rewind(run, None if checkpoint == NO_INPUT_YET else found.checkpoint(checkpoint))
-        turns[:] = [turn for turn in turns if control.has_receipt(turn.key)]
-    reading = read_against(run, given, caller.can_approve)
-    if reading.message is None and not (reading.answers or reading.cancels):
-        raise _NothingNewError
-    message = None if reading.message is None else inputs.message_for(run, reading.message)
-    answers = inputs.answers_for(run, reading.answers, caller.can_approve)
-    if reading.cancels:
-        run.cancel()
-    with inputs.refusing_what_cannot_be_stored():
-        control.check(message, answers)
-    start = given.key, len(turns), run.id, *log.position
-    turns.append(Receipt(*start, checkpoint, message is not None, given.message_id, given.words))
-    log.add_fields({"type": TURN_STARTED, "begins_exchange": message is not None})
-    keys = [inputs.answer_key(caller.id, id, answer) for id, answer in reading.answers.items()]
-    receipts = dict.fromkeys(keys, True) | {given.key: turns[-1].details()}
-    await inputs.give(run, message, answers, receipts)
-    if reading.cancels and message is None:
-        run.cancel()
+class _Giving:
+    """The act by which a run takes a turn. `turns` are the run's, with that one afterwards."""
+
+    def __init__(self, caller: Caller, found: Found | None, given: TurnInput) -> None:
+        self._caller, self.found, self.given = caller, found, given
+        self.turns = turns_of(found.history) if found else []
+        self._checkpoint = _safe_checkpoint(found)
+        self._receipts: dict[str, object] = {}
+
+    async def give(self, store: Store, run: StreamingRun) -> None:
+        found, given, caller, control = self.found, self.given, self._caller, control_of(run)
+        if found and control.entry_count != found.history.last_number + 1:
+            raise RunBusyError(f"Run {run.id!r} has gone on since it was read.")
+        has_gone_back = (
+            found and given.replaces and await self._go_back(store, run, found, given.replaces)
+        )
+        reading = read_against(run, given, caller.can_approve)
+        if reading.message is None and not (reading.answers or reading.cancels):
+            raise _NothingNewError
+        message = None if reading.message is None else inputs.message_for(run, reading.message)
+        answers = inputs.answers_for(run, reading.answers, caller.can_approve)
+        if reading.cancels:
+            run.cancel()
+        with inputs.refusing_what_cannot_be_stored():
+            control.check(message, answers)
+        self._mark_start(run, begins_exchange=message is not None)
+        if given.replaces and not has_gone_back:
+            log_of(run).add(WorkflowWarningEvent(_STILL_KNOWN))
+        for id, answer in reading.answers.items():
+            self._receipts[inputs.answer_key(caller.id, id, answer)] = True
+        await inputs.give(run, message, answers, self._receipts)
+        if reading.cancels and message is None:
+            run.cancel()
+
+    def _mark_start(self, run: StreamingRun, begins_exchange: bool) -> None:
+        given, log = self.given, log_of(run)
+        start = given.key, len(self.turns), run.id, *log.position, self._checkpoint
+        self.turns.append(Receipt(*start, begins_exchange, given.message_id, given.words))
+        self._receipts[given.key] = self.turns[-1].details()
+        log.add_fields({"type": TURN_STARTED, "begins_exchange": begins_exchange})
+
+    async def _go_back(self, store: Store, run: StreamingRun, found: Found, turn: Receipt) -> bool:
+        """Only an edit goes back past a tool, since a tab that is out of date looks the same."""
+        batches = await read_batches(store, turn.run, turn.batch)
+        has_acted = any(e["type"] == "ToolCallEvent" for batch in batches for e in batch.events)
+        point = next(
+            (each for each in found.history.checkpoints if each.id == turn.checkpoint), None
+        )
+        if not (point or turn.checkpoint == NO_INPUT_YET) or (has_acted and not self.given.is_edit):
+            return False
+        inputs.message_for(run, self.given.message)  # so that a refusal comes before any change
+        await rewind(run, point)
+        self._checkpoint, undone = turn.checkpoint, {each.key for each in self.turns[turn.number :]}
+        self.turns = self.turns[: turn.number]
+        lost = (key for key in receipt_keys(found.history) if not control_of(run).has_receipt(key))
+        self._receipts |= {key: True for key in lost if has_acted or key not in undone}
+        return True
 
 
 def _safe_checkpoint(found: Found | None) -> int | None:

@@ -87,7 +87,11 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class End:
-    """The turn's outcome. `unfinished` is what agents said in the turns that now wait."""
+    """The turn's outcome. `unfinished` is what agents said in the turns that now wait.
+
+    `asked_first` are the requests that its own reply showed. `has_acted` if a tool ran, or an agent
+    that is no model, since either may have changed something.
+    """
 
     status: RunStatus
     requests: list[Json] = field(default_factory=list)
@@ -97,7 +101,8 @@ class End:
     wakes_at: datetime | None = None
     is_truncated: bool = False
     client_left: bool = False
-    has_called_tools: bool = False
+    has_acted: bool = False
+    asked_first: tuple[str, ...] = ()
 
 
 Update: TypeAlias = Words | MessageEnd | Discard | Call | Result | Output | Note | End
@@ -118,7 +123,8 @@ class Translator:
         self.end: End | None = None
         self._unfinished: dict[str, tuple[Json, list[str]]] = {}  # by message
         self._usage_before: Json | None = None
-        self._is_truncated = self._has_called_tools = False
+        self._asked_first: tuple[str, ...] | None = None
+        self._is_truncated = self._has_acted = False
 
     def read(self, event: Json, id: str) -> Iterator[Update]:
         """`id` is the event's own, for what has none."""
@@ -133,7 +139,7 @@ class Translator:
                     known.pop(event["message_id"], None)
                 yield Discard(event["message_id"])
             case "ToolCallEvent":
-                self._has_called_tools = True
+                self._has_acted = True
                 yield _call_in(event)
             case "ToolResultEvent":
                 call, result = _call_in(event), event["result"]
@@ -145,6 +151,7 @@ class Translator:
             case "RunStatusEvent":
                 self._note_status(event)
             case "AgentResponseEvent":
+                self._has_acted |= not event["response"]["usage"]["model_calls"]
                 self._finish(event["response"]["id"])
             case _ if not kind.startswith(_OF_THE_ENGINE):
                 if kind == "RequestLapsedEvent":
@@ -211,6 +218,8 @@ class Translator:
         if status is RunStatus.IDLE:
             self._requests = {}
         requests = list(self._requests.values()) if status is RunStatus.PENDING_REQUESTS else []
+        if requests and self._asked_first is None:
+            self._asked_first = tuple(request["id"] for request in requests)
         askers = {each["data"]["agent_name"] for each in requests if each["is_approval"]}
         unfinished = [
             Said(id, update["author_name"], "".join(pieces), was_streamed=True)
@@ -226,7 +235,8 @@ class Translator:
             read_time(event.get("wakes_at")),
             self._is_truncated,
             event.get("client_left", False),
-            self._has_called_tools,
+            self._has_acted,
+            self._asked_first or (),
         )
 
 

@@ -148,6 +148,8 @@ class Handler(RequestHandler):
         if message.context_id not in ("", found.id, chosen_id(self._caller, found.id)):
             raise InvalidInputError("That task belongs to another context.")
         outcome = await asking.outcome()
+        # A yes must not approve a call that came up after the one that its client was shown.
+        asked = [*outcome.asked_first, *(r["id"] for r in outcome.requests if not r["is_approval"])]
 
         def plan(turns: list[Receipt]) -> TurnInput:
             if all(turn.key != key for turn in turns) and not (
@@ -155,7 +157,7 @@ class Handler(RequestHandler):
             ):
                 raise RunStateError("That task waits for no input. Send a message with no task id.")
             words = None if answers else said
-            return TurnInput(key, words, answers, asked=None, other_words=OtherWords.REFUSE)
+            return TurnInput(key, words, answers, asked=asked, other_words=OtherWords.REFUSE)
 
         return await self._service.turns.take(self._caller, self._workflow, found.id, plan)
 
@@ -190,7 +192,9 @@ class Handler(RequestHandler):
 
     async def _task_of(self, turn: Turn, *, waits: bool = False) -> types.Task:
         writer = self._writer_of(turn)
-        async with aclosing(turn.updates(waits=waits, whole_exchange=True)) as updates:
+        async with aclosing(
+            turn.updates(waits=waits, whole_exchange=True, with_missed=False)
+        ) as updates:
             async for update in updates:
                 list(writer.events_for(update))
         return writer.task
@@ -200,7 +204,9 @@ class Handler(RequestHandler):
         yield types.Task(
             id=writer.task.id, context_id=writer.task.context_id, status=writer.task.status
         )
-        async with aclosing(turn.updates(whole_exchange=whole_exchange)) as updates:
+        async with aclosing(
+            turn.updates(whole_exchange=whole_exchange, with_missed=False)
+        ) as updates:
             async for update in updates:
                 for event in writer.events_for(update):
                     yield event

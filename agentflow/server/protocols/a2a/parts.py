@@ -31,13 +31,16 @@ def message_in(message: types.Message) -> list[ChatMessage]:
 
 
 def answers_in(message: types.Message) -> dict[str, Answer]:
-    """Those that name their request, as data with `request_id` and `value`."""
+    """Those that name their request, as data with `request_id`, and `value` or `text`."""
     data = (_data_in(part) for part in message.parts if part.HasField("data"))
-    return {
-        str(each["request_id"]): Answer(json.dumps(each["value"]))
-        for each in data
-        if isinstance(each, dict) and each.keys() == {"request_id", "value"}
-    }
+    answers = {}
+    for each in data:
+        match each:
+            case {"request_id": str(id), "value": value}:
+                answers[id] = Answer(json.dumps(value))
+            case {"request_id": str(id), "text": str(text)}:
+                answers[id] = Answer(text, is_json=False)
+    return answers
 
 
 def _data_in(part: types.Part) -> object:

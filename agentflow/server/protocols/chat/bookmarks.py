@@ -1,10 +1,11 @@
 """Finding the run behind a chat client's messages, which name none.
 
 Each reply leaves a bookmark under the digest of the conversation that the client then holds, and
-another under that of its words alone, for a client whose system message changes.
+another under a looser one, for a client whose system message holds the time.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,14 @@ from agentflow.server.service.callers import Caller
 from agentflow.stores.bookmarks import bookmark_log, note_bookmark
 from agentflow.stores.store import Store
 from agentflow.support.digests import digest, digest_of_text
+
+ASKED = re.compile(r"\(Request (\w+)[^()]*\)\s*\Z")  # the end of a reply that asks in words
+_TIMES = re.compile(
+    r"\d+(st|nd|rd|th)?|\b([ap]m|(mon|tue|wed|thu|fri|sat|sun)(s?day|nesday|rsday|urday)?"
+    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|oct(ober)?"
+    r"|(sep|nov|dec)(t?ember)?)\b",
+    re.IGNORECASE,
+)
 
 
 class Bookmark(NamedTuple):
@@ -35,27 +44,35 @@ class Bookmarks:
     """The bookmarks of one caller, model and user."""
 
     def __init__(self, store: Store, caller: Caller, request: Completion) -> None:
-        self._store = store
+        self._store, self._has_user = store, bool(request.user)
         self._owner = request.model, request.user, *filter(None, [caller.id])
 
-    def request_digest(self, messages: Sequence[WireMessage], *, with_system: bool) -> str:
-        kept = [each for each in messages if with_system or not each.is_system]
-        said = [[*_said(each), each.tool_call_id] for each in kept]
+    def request_digest(self, messages: Sequence[WireMessage]) -> str:
+        said = [[*_said(each), each.tool_call_id] for each in messages]
         return digest_of_text(json.dumps([*self._owner, said]))
 
+    def loose_digest(self, messages: Sequence[WireMessage]) -> str:
+        """Its system messages count without their times, or not at all if more tells it apart."""
+        has_request = any(
+            each.tool_calls or ASKED.search(each.text)
+            for each in messages
+            if each.role == "assistant"
+        )
+        systems = [_TIMES.sub("", each.text) for each in messages if each.is_system]
+        words = self.request_digest([each for each in messages if not each.is_system])
+        return digest(words, [] if self._has_user or has_request else systems)
+
     async def find(self, messages: Sequence[WireMessage]) -> Lookup:
-        words = [message for message in messages if not message.is_system]
-        digests = [self._digest(messages), self._digest(words, "words"), self._digest(words)]
-        for number, each in enumerate(dict.fromkeys(digests)):
-            count, mark = await self._read(each)
-            if count:
-                return Lookup(mark, is_known=True, has_new_system=number > 0)
-        return Lookup(None)
+        count, mark = await self._read(self._digest(messages))
+        if count:
+            return Lookup(mark, is_known=True)
+        count, mark = await self._read(self.loose_digest(messages))
+        return Lookup(mark, is_known=count > 0, has_new_system=True)
 
     async def leave(self, messages: Sequence[WireMessage], mark: Bookmark) -> None:
         await self._leave(self._digest(messages), mark)
-        if len(words := [each for each in messages if not each.is_system]) < len(messages):
-            await self._leave(self._digest(words, "words"), mark)
+        if any(message.is_system for message in messages):
+            await self._leave(self.loose_digest(messages), mark)
 
     async def _leave(self, key: str, mark: Bookmark) -> None:
         """Words that two conversations share lead to neither, or one user might get another's."""
@@ -75,8 +92,8 @@ class Bookmarks:
         fields = json.loads(last[1])
         return last[0] + 1, fields and Bookmark(*fields)
 
-    def _digest(self, messages: Sequence[WireMessage], *kind: str) -> str:
-        return digest(*self._owner, list(map(_said, messages)), *kind)
+    def _digest(self, messages: Sequence[WireMessage]) -> str:
+        return digest(*self._owner, list(map(_said, messages)))
 
 
 def _said(message: WireMessage) -> tuple[object, ...]:

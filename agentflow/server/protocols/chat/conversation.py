@@ -1,6 +1,5 @@
 """A chat client's request as a turn: which run takes it, and what that is given."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from agentflow.errors import InvalidInputError
 from agentflow.server.protocols.chat.bodies import Completion, WireMessage
-from agentflow.server.protocols.chat.bookmarks import Bookmark, Bookmarks
+from agentflow.server.protocols.chat.bookmarks import ASKED, Bookmark, Bookmarks
 from agentflow.server.protocols.chat.front_ends import own_words
 from agentflow.server.service.attempts import Attempt
 from agentflow.server.service.callers import Caller
@@ -23,7 +22,6 @@ from agentflow.status import AT_REST, RunStatus
 from agentflow.support.digests import digest
 from agentflow.support.ids import new_id
 
-_ASKED = re.compile(r"\(Request (\w+)[^()]*\)\s*\Z")
 _MOST_UNANSWERED = 4  # of a client's requests in a row that are looked for
 
 
@@ -58,12 +56,13 @@ class Conversation:
             raise InvalidInputError(
                 "The messages must end with a user's message or a tool's result."
             )
+        self._has_own_key = key is not None
         self._position: _Position | None = None
 
     @property
     def question(self) -> str:
         """The end of the client's last reply, if that asked something in words."""
-        asked = _ASKED.search(self.replies[0]) if self._is_plain and self.replies else None
+        asked = ASKED.search(self.replies[0]) if self._is_plain and self.replies else None
         return asked[0].strip() if asked else ""
 
     @property
@@ -111,7 +110,7 @@ class Conversation:
             said if has_user else None,
             self._answers,
             opening=None if turns else [message.as_chat_message() for message in whole],
-            asked=_ASKED.findall(self.question),
+            asked=ASKED.findall(self.question),
             answering_words=own_words(next(m.text for m in reversed(new) if not m.is_system)),
             other_words=OtherWords.INTERRUPT if self._is_plain else OtherWords.SEND,
         )
@@ -150,15 +149,18 @@ class Conversation:
 
     async def _after_unanswered(self, heard: int) -> _Position | None:
         request = self._messages[:heard]
-        note = await self._service.attempts.left_open(
-            self._words_of(request), self._key_of(request)
-        )
+        note = await self._service.attempts.find(self._words_of(request), self._key_of(request))
         if note is None or (found := await self._run(note.run_id)) is None:
             return None
         keys = [turn.key for turn in turns_of(found.history)]
         count = keys.index(note.key) + 1 if note.key in keys else 0
         if not count or keys[count : count + 1] not in ([], [self._key]):
             return None
+        if not note.is_open:  # its reply was sent, but may not have arrived
+            is_recent = note.is_recent or any(each.role == "assistant" for each in request)
+            turn = self._service.turns.of(self._caller, found, count - 1)
+            if not (is_recent and (await turn.outcome()).has_acted):
+                return None
         return _Position(found, Bookmark(found.id, None, found.id, count), heard)
 
     async def _choose_run(self, is_retry: bool) -> tuple[str, int | None]:
@@ -168,7 +170,7 @@ class Conversation:
                 raise InvalidInputError(
                     "No run made these tool calls. Send the conversation back unchanged."
                 )
-            return self._new_run_id(), None
+            return self._new_run_id(self._key if self._has_own_key else None), None
         found, mark = position.found, position.mark
         if self._answers:  # never to a fork, or it would be acted on twice
             return found.id, None
@@ -190,20 +192,21 @@ class Conversation:
         outcome = await self._service.turns.of(self._caller, found, later[0].number).outcome()
         is_unfinished = outcome.status not in AT_REST and len(later) == 1
         if later[0].key == self._key:  # a new reply is made only if that runs no tool again
-            is_kept = is_retry or outcome.has_called_tools or outcome.client_left
+            is_kept = is_retry or outcome.has_acted or outcome.client_left
             is_kept |= outcome.status is RunStatus.RUNNING
         else:
-            is_kept = is_unfinished and outcome.has_called_tools
+            is_kept = is_unfinished and outcome.has_acted
         return None if is_kept else later[0].checkpoint
 
-    def _new_run_id(self) -> str:
-        return self._service.catalog.new_id(self._caller, f"chat-{new_id()}")
+    def _new_run_id(self, key: str | None = None) -> str:
+        """Requests with one `key` meet in one run, even if they come at the same moment."""
+        return self._service.catalog.new_id(self._caller, f"chat-{key or new_id()}")
 
     async def _run(self, run_id: str) -> Found | None:
         return await self._service.catalog.conversation(self._caller, self.workflow, run_id)
 
     def _key_of(self, messages: list[WireMessage]) -> str:
-        return self._bookmarks.request_digest(messages, with_system=True)
+        return self._bookmarks.request_digest(messages)
 
     def _words_of(self, messages: list[WireMessage]) -> str:
-        return self._bookmarks.request_digest(messages, with_system=False)
+        return self._bookmarks.loose_digest(messages)

@@ -1,5 +1,6 @@
 """The models, and their chat completions."""
 
+import re
 from collections.abc import AsyncGenerator
 from functools import partial
 from typing import Annotated
@@ -87,7 +88,7 @@ class _Completion(Response):
             await turn.leave()
         end = reply.end
         # One that failed after a tool ran stays open, for a retry to go on with.
-        is_given_up = end and error_in(end) and not (end.error and end.has_called_tools)
+        is_given_up = end and error_in(end) and not (end.error and end.has_acted)
         attempt.is_delivered = sender.is_delivered and bool(sender.is_remembered or is_given_up)
 
     def _in_words(self, error: ServiceError | InvalidInputError) -> str:
@@ -96,7 +97,10 @@ class _Completion(Response):
         is_about_it = isinstance(error, InvalidInputError) or error.code == "awaiting_approval"
         if not (question and is_about_it):
             raise error
-        return f"{error} {question}"
+        if isinstance(error, ServiceError):
+            return f"{error} {question}"
+        problem = re.sub(r"^Request \w+:?", "Your answer", str(error))
+        return f'{problem} Try again, or say "cancel". {question}'
 
     def _sender_of(self, text: str) -> CompletionSender:
         async def updates() -> AsyncGenerator[Update, None]:
