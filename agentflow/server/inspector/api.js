@@ -1,4 +1,6 @@
 // Calls to the server. Paths are relative, so that it works wherever it is mounted.
+import { parseReply } from "./json.js";
+import { state, update } from "./state.js";
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -9,49 +11,37 @@ export class ApiError extends Error {
 
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
 
-async function request(path, options = {}) {
-  const token = sessionStorage.getItem("token");
-  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { ...options, headers }).catch((error) => {
-    throw error.name === "AbortError" ? error : new ApiError(0, "The server can't be reached.");
-  });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, body.error?.message ?? `HTTP ${response.status}`);
-}
-
-export const get = async (path) => (await request(path)).json();
-
-export async function post(path, body = {}) {
-  const headers = { "Content-Type": "application/json" };
-  return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
-}
-
-// EventSource can't send a token, so this reads the stream itself, and reconnects where it was.
-export async function follow(id, signal, onEvent, onConnection) {
-  let last = "0";
-  while (!signal.aborted) {
-    try {
-      const headers = { "Last-Event-ID": last };
-      const response = await request(`${runPath(id)}/events?follow=true`, { signal, headers });
-      onConnection(null);
-      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let rest = "", piece; !(piece = await reader.read()).done; ) {
-        const blocks = (rest + piece.value).split("\r\n\r\n");
-        rest = blocks.pop();
-        for (const match of blocks.map((block) => /^(?:id: (\d+)|event: error)\r\ndata: (.*)/s.exec(block))) {
-          if (!match || signal.aborted) continue;
-          const data = JSON.parse(match[2]);
-          if (!match[1]) throw new ApiError(data.error.type === "server_error" ? 500 : 400, data.error.message);
-          last = match[1];
-          onEvent(data);
-        }
-      }
-    } catch (error) {
-      if (signal.aborted) return;
-      onConnection(error.status >= 400 ? error : new ApiError(0, "The connection is lost. Trying again."));
-      if (error.status >= 400 && error.status < 500) return;
-    }
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+async function request(path, options, parse = parseReply) {
+  const headers = {
+    ...options.headers,
+    ...(state.token && { Authorization: `Bearer ${state.token}` }),
+  };
+  let response, text;
+  try {
+    response = await fetch(path, { ...options, headers });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, "The server can't be reached.");
   }
+  if (response.ok) return parse(text);
+  if (response.status === 401 && state.caller) update({ caller: null });
+  const isOurs = response.headers.get("Content-Type") === "application/json";
+  throw new ApiError(
+    response.status,
+    (isOurs && JSON.parse(text).error?.message) || `HTTP ${response.status}`,
+  );
 }
+
+export function get(path, query = {}, parse = undefined) {
+  const pairs = Array.isArray(query) ? query : Object.entries(query);
+  const given = new URLSearchParams(pairs.filter(([, value]) => value != null && value !== ""));
+  return request(`${path}?${given}`, {}, parse);
+}
+
+// With a `key`, the server takes the same request only once.
+export function post(path, body = {}, key = undefined) {
+  const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  return request(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+export const newKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");

@@ -48,7 +48,8 @@ def _with_what_came_before(
     events: list[Json], found: Found, first: Batch, since: float
 ) -> list[Json]:
     """In place of the bare outputs and requests with which the log of a fork begins."""
-    if not (earlier := stored_events(found.history, since, first.events[0]["time"] - 0.001)):
+    earlier = stored_events(found.history, since, first.events[0]["time"] - 0.001)
+    if not (earlier or found.history.origin.forked_from):
         return events
     is_repair = (event["type"] in ("WorkflowOutputEvent", "RequestInfoEvent") for event in events)
     return (

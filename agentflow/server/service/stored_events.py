@@ -16,6 +16,7 @@ from agentflow.stores.event_log import Json
 from agentflow.stores.history import History
 
 _ITEM = re.compile(r"record:([^:]+):.*/item-(\d+)")
+_IN_AN_ITEM = re.compile(r"\[\d+\]")
 
 
 def stored_events(history: History, since: float, until: float) -> list[Json]:
@@ -40,7 +41,8 @@ def with_messages(events: list[Json], history: History) -> list[Json]:
         fields = {name: value for name, value in event.items() if name != "stored"}
         if event["type"] != "MessageEvent":
             node = event["stored"]
-            return fields | {"text": readable(node, pool), "data": pool.expand(node)}
+            data = None if "said" in event else pool.expand(node)  # or a chat would be repeated
+            return fields | {"text": readable(node, pool), "data": data}
         message: ChatMessage = decode(event["stored"], pool, BUILT_IN, "a message")
         return fields | {"message": message_fields(message)}
 
@@ -60,7 +62,7 @@ class _Reader:
 
     def events_in(self, change: Change) -> Iterator[Json]:
         yield from self._inputs_in(change)
-        for call in change.calls:
+        for call in (each for each in change.calls if not _IN_AN_ITEM.search(each.get("node", ""))):
             yield from self._said_in(call["messages"])
             yield from self._said_in(call["reply"])
         for name, node in change.set.items():
@@ -77,6 +79,7 @@ class _Reader:
         for output in self._added("outputs", change):
             if self._holds_messages(output):
                 yield from self._said_in(output)
+                yield {"type": "WorkflowOutputEvent", "said": [], "stored": output}
             else:
                 yield {"type": "WorkflowOutputEvent", "executor_id": "", "stored": output}
         if change.checkpoint:
