@@ -1,25 +1,27 @@
-"""In a real Chromium. Set AGENTFLOW_TEST_SCREENSHOTS to a folder to keep pictures."""
+"""Finding a run, watching it, and acting on it."""
 
-import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import anyio
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from agentflow.stores import SQLiteStore
-from tests.server.served import Served, talker
-from tests.services import program
+from agentflow import ExecutorError, FunctionAgent, Limits
+from tests.inspector.conftest import outside
+from tests.inspector.workflows import batch, countdown, twice
+from tests.kit import chain
+from tests.server.shop import CALLERS, TARGET, payments, signed
+from tests.server.test_store_routes import press
+from tests.services import until
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
+pytestmark = pytest.mark.slow
+
 CROSSED_NODES = """() => {
   const points = [...document.querySelectorAll(".edge")].flatMap((edge) =>
     Array.from({ length: 99 }, (_, n) => edge.getPointAtLength(edge.getTotalLength() * n / 99)));
-  return [...document.querySelectorAll("#graph g")].filter((node) => {
+  return [...document.querySelectorAll(".graph g")].filter((node) => {
     const { x, y, width, height } = node.querySelector("rect").getBBox();
     return points.some((p) =>
       p.x > x + 3 && p.x < x + width - 3 && p.y > y + 3 && p.y < y + height - 3);
@@ -27,127 +29,240 @@ CROSSED_NODES = """() => {
 }"""
 
 
-@pytest.fixture
-def page(server):
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=QUIET, chromium_sandbox=os.geteuid() != 0
-        )
-        page, trouble = browser.new_page(viewport={"width": 1280, "height": 720}), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("request", lambda r: r.url.startswith("http://127.0.0.1") or trouble.append(r.url))
-        expect.set_options(timeout=20_000)
-        page.goto(server.url)
-        yield page
-        browser.close()
-    assert trouble == []
+def test_the_oldest_of_500_runs_are_found_and_the_address_keeps_the_way_there(ui):
+    async def store_runs():
+        for number in range(3):
+            await twice().run(
+                f"Old {number}", store=ui.server.store, metadata={"user": f"u{number}"}
+            )
+        workflow = press()
+        for number in range(497):
+            await workflow.run(f"Topic {number}", store=ui.server.store)
 
-
-def picture(page, name):
-    if folder := os.getenv("AGENTFLOW_TEST_SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png", animations="disabled")
-
-
-def start(page, workflow, text):
-    page.get_by_label("Workflow").select_option(workflow)
-    page.get_by_label("Input").fill(text)
+    outside(store_runs)
+    page, rows = ui.page, ui.page.locator("tbody tr")
+    ui.open()
+    expect(rows).to_have_count(50)
+    page.get_by_role("link", name="Older runs").click()
+    page.reload()
+    expect(rows.first).to_contain_text("Topic 446")
+    page.get_by_label("Status").select_option("waiting")
+    expect(rows).to_have_count(3)
+    ui.check("runs")
+    page.get_by_label("Metadata").fill("user=u1")
     page.keyboard.press("Enter")
+    page.reload()
+    expect(rows).to_have_text([re.compile("^Old 1.*twice")])
+    ui.open("/runs?workflow=press")
+    page.get_by_label("Search").fill("topic 7")
+    page.keyboard.press("Enter")
+    expect(rows).to_have_count(11)
+    expect(page.get_by_label("Search")).to_be_focused()
 
 
-def test_a_refund_is_approved_watched_reloaded_and_forked(page, hold):
-    feed, billing = page.get_by_role("log"), page.locator("[data-node=billing]")
-    start(page, "triage", "My kettle arrived dented. Please refund 9.90 on order 1001.")
-    expect(page.get_by_text("billing wants to call refund")).to_be_visible()
+def test_a_refund_is_watched_approved_and_reloaded(ui):
+    page, billing = ui.page, ui.page.locator("[data-node=billing]")
+    id = ui.start("shop", "My kettle arrived dented. Please refund order 1001")
+    expect(page.get_by_role("heading", name="billing wants to call refund")).to_be_visible()
     expect(billing).to_have_class(re.compile("waiting"))
-    picture(page, "approval")
-    page.get_by_role("button", name="Approve").click()
+    expect(ui.feed).to_contain_text("front_desk hands over to billing")
+    ui.tab("Steps")
+    ui.check("approval")
+    (hold := ui.server.folder / "hold").touch()
+    ui.button("Approve").click()
     for _ in range(2):
-        expect(feed).to_contain_text("Refunded 9.90")
+        expect(ui.feed).to_contain_text("Approved: refund")
+        expect(ui.feed).to_contain_text("refund returns: Refunded order 1001.")
         expect(billing).to_have_class(re.compile("active"))
         page.reload()
     hold.unlink()
-    expect(page.get_by_role("status")).to_have_text("idle")
-    expect(feed.get_by_text("Refunded 9.90 for order 1001. It will be on your card")).to_have_count(
-        1
+    ui.is_at("idle")
+    ui.open(id)  # as the address was written before there were pages
+    expect(ui.feed.get_by_text("on its way to your card")).to_have_count(1)
+
+
+def test_a_double_click_is_one_action(ui):
+    def count(run, kind):
+        return sum(event["type"] == kind for event in ui.server.events(f"/runs/{run}"))
+
+    page = ui.page
+    ui.open("/new?workflow=twice")
+    page.get_by_label("Input").fill("Two refunds")
+    ui.button("Start").dblclick()
+    ui.button("Approve").dblclick(delay=150)
+    expect(page.get_by_text("You approved this.")).to_be_visible()
+    expect(ui.button("Approve")).to_be_enabled()
+    [run] = ui.server.http.get("/runs").json()["runs"]
+    assert payments(ui.server.folder) == [[1, "none"]]
+
+    ui.button("Cancel").dblclick(delay=300)
+    ui.is_at("cancelled")
+    page.get_by_label("Message").fill("Enough")
+    ui.button("Send").dblclick()
+    expect(ui.feed).to_contain_text("Enough")
+    assert count(run["id"], "InputEvent") == 2
+
+    ui.tab("Steps").get_by_text("Step 0").click()
+    ui.button("Fork from here…").dblclick()
+    ui.button("Fork").dblclick()
+    expect(page.get_by_role("heading", name="The fork")).to_be_visible()
+    assert len(ui.server.http.get("/runs").json()["runs"]) == 2
+
+
+def test_a_message_in_the_middle_of_a_turn_stands_where_the_agent_got_it(ui):
+    (hold := ui.server.folder / "hold").touch()
+    ui.start("shop", "Voucher")
+    expect(ui.feed).to_contain_text("Mailed voucher V1. It is")
+    ui.page.get_by_label("Message").fill("Also this")
+    ui.page.keyboard.press("Enter")
+    expect(ui.feed).to_contain_text("No agent has read this yet.")
+    hold.unlink()
+    for _ in range(2):
+        order = ["userVoucher$", "billingMailed", "userAlso this$", "billingI heard"]
+        expect(ui.feed.locator(".speech")).to_have_text([re.compile(f"^{each}") for each in order])
+        ui.page.reload()
+
+
+def test_a_scripts_run_updates_with_its_messages_and_its_error(ui):
+    async def answer(messages):
+        if len(messages) > 1:
+            raise ValueError("the second is too much")
+        while await anyio.Path(hold).exists():  # noqa: ASYNC110
+            await anyio.sleep(0.02)
+        return "The first answer"
+
+    async def script():
+        run = await chain(FunctionAgent("a", answer), name="flaky").run(
+            "One", store=ui.server.store, run_id="s"
+        )
+        with suppress(ExecutorError):
+            await run.resume("Two")
+
+    (hold := ui.server.folder / "hold").touch()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(anyio.run, script)
+        until(lambda: ui.server.http.get("/runs/s").is_success)
+        ui.open("/run/s")
+        expect(ui.feed).to_contain_text("One")
+        hold.unlink()
+    expect(ui.feed.locator(".speech")).to_have_text(["userOne", "aThe first answer", "userTwo"])
+    expect(ui.page.get_by_role("alert")).to_contain_text("the second is too much")
+
+
+def test_a_resume_after_a_failure_clears_the_banner_and_counts_its_usage(ui):
+    (down := ui.server.folder / "down").touch()
+    ui.start("flaky", "Hi")
+    expect(ui.page.get_by_role("alert")).to_contain_text("the model is down")
+    ui.check("failed")
+    down.unlink()
+    ui.button("Resume").click()
+    ui.is_at("idle")
+    expect(ui.page.get_by_role("alert")).to_have_count(0)
+    expect(ui.page.get_by_text("2 model calls")).to_be_visible()
+
+
+def test_eight_tabs_all_work(look_at, server):
+    run = server.begin("talker", "Hello")
+    tabs = [look_at(server) for _ in range(8)]
+    for tab in tabs:
+        tab.open(run.replace("runs", "run"))
+    tabs[-1].page.get_by_label("Message").fill("From the last")
+    tabs[-1].page.keyboard.press("Enter")
+    for tab in tabs:
+        expect(tab.feed).to_contain_text("first: From the last")
+
+
+def test_a_wrong_token_is_explained_and_can_be_corrected(look_at, serve):
+    ui = look_at(serve(AGENTFLOW_API_KEY="a-secret-token"))
+    ui.open()
+    for token, problem in [
+        ("wrong", "doesn't know that token"),
+        ("“a-secret-token”", "curly quote"),
+    ]:
+        ui.page.get_by_label("This server needs a token").fill(token)
+        ui.page.keyboard.press("Enter")
+        expect(ui.page.get_by_role("alert")).to_contain_text(problem)
+    ui.check("sign-in")
+    ui.page.get_by_label("This server needs a token").fill(" a-secret-token")
+    ui.page.keyboard.press("Enter")
+    expect(ui.page.get_by_text("There are no runs yet.")).to_be_visible()
+
+
+def test_a_caller_sees_their_own_runs_and_only_the_buttons_that_they_may_use(look_at, serve):
+    ui = look_at(server := serve([TARGET], *CALLERS))
+    server.http.post("/runs", json={"workflow": "shop", "input": "Refund 1"}, headers=signed("ann"))
+    ui.open("/inbox")
+    ui.page.get_by_label("This server needs a token").fill("guest")
+    ui.page.keyboard.press("Enter")
+    expect(ui.page.get_by_text("Nothing waits")).to_be_visible()
+    ui.start("shop", "Refund 2")
+    expect(ui.page.get_by_text("waits for someone who may approve")).to_be_visible()
+    expect(ui.button("Approve")).to_have_count(0)
+    ui.tab("Steps").get_by_text("Step 0").click()
+    ui.button("Fork from here…").click()
+    expect(ui.page.get_by_role("dialog").get_by_role("textbox")).to_have_count(0)
+    ui.open("/runs")
+    expect(ui.page.locator("tbody tr")).to_have_text([re.compile("^Refund 2")])
+
+
+@pytest.mark.parametrize("screen", ["desktop"])
+@pytest.mark.parametrize("keep_events", [False, True])
+def test_a_run_of_10_000_steps_or_items_is_shown_a_part_at_a_time(ui, keep_events):
+    async def store_runs():
+        store = type(ui.server.store)(ui.server.store.path, keep_events=keep_events)
+        await countdown().run(9999, store=store, run_id="steps", limits=Limits(max_steps=None))
+        await batch().run(10_000, store=store, run_id="items")
+
+    outside(store_runs)
+    ui.open("/run/items")
+    expect(ui.feed).to_contain_text("9,999 of 10,000 items done, 1 failed")
+    expect(ui.feed).to_contain_text("Item 3 failed")
+    ui.open("/run/steps?tab=Steps")
+    expect(ui.feed).to_contain_text("Lift-off")
+    expect(ui.page.get_by_text("Step 9999: tick")).to_be_visible()
+    ui.page.get_by_label("From step").fill("5000")
+    ui.page.keyboard.press("Enter")
+    ui.page.get_by_text("Step 5000: tick").click()
+    expect(ui.page.get_by_text("For tick: 4998")).to_be_visible()
+    assert ui.page.locator("*").count() < 1000
+    assert (
+        ui.page.evaluate("Math.max(...performance.getEntries().map((e) => e.decodedBodySize ?? 0))")
+        < 300_000
     )
 
-    first = page.url
-    page.get_by_text("Step 3").click()
-    expect(page.get_by_text("router sends to billing")).to_be_visible()
-    page.emulate_media(color_scheme="dark")
-    picture(page, "dark")
-    page.get_by_role("button", name="Fork from here, after step 3").click()
-    expect(page.get_by_role("button", name="Approve")).to_be_visible()
-    assert page.url != first
+
+def test_a_long_conversation_shows_its_end_and_earlier_parts_on_request(ui):
+    async def echo(messages):
+        return f"Reply {len(messages)}"
+
+    async def chat():
+        run = await chain(FunctionAgent("a", echo), name="flaky").run(
+            "The start", store=ui.server.store, run_id="r"
+        )
+        for _ in range(200):
+            await run.resume("More")
+
+    outside(chat)
+    ui.open("/run/r")
+    expect(ui.feed.get_by_text("Reply 401")).to_be_in_viewport()
+    expect(ui.feed).not_to_contain_text("The start")
+    ui.button("Show earlier").click()
+    expect(ui.feed).to_contain_text("The start")
 
 
-def test_text_stays_text_and_a_form_follows_its_type(page):
-    start(page, "talker", "<img src=x><b>bold</b>")
-    expect(page.get_by_role("log")).to_contain_text("first: <img src=x><b>bold</b>")
-    assert page.locator("img").count() == 0
-    start(page, "guess", "nonsense")
-    expect(page.get_by_role("alert")).to_contain_text("must be JSON")
-    start(page, "guess", '"start"')
-    page.get_by_role("spinbutton").fill("42")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("log")).to_contain_text("42 found in 1 tries")
-
-
-@pytest.fixture
-def past_run(server):
-    talker().run_sync("yesterday", store=SQLiteStore(server.folder / "agentflow.db"), run_id="past")
-
-
-def test_a_scripts_run_opens_and_a_wide_graph_has_no_overlaps(past_run, page):
-    page.get_by_role("link", name="past").click()
-    expect(page.get_by_role("log")).to_contain_text("first: yesterday")
-    page.get_by_label("Large graph").check()
-    start(page, "wide", "x")
-    expect(page.locator("[data-node='review/check']")).to_be_visible()
-    expect(page.get_by_role("status")).to_have_text("idle")
-    picture(page, "wide")
-    corners = page.locator("#graph g rect").evaluate_all(
+@pytest.mark.parametrize("workflow", ["wide", "tangle"])
+def test_no_node_of_a_graph_covers_another_or_an_edge(ui, workflow):
+    ui.open(f"/new?workflow={workflow}")
+    expect(ui.page.locator(".graph g").first).to_be_visible()
+    ui.check(workflow)
+    assert ui.page.evaluate(CROSSED_NODES) == []
+    boxes = ui.page.locator(".graph g rect").evaluate_all(
         "all => all.map(r => r.getBoundingClientRect().toJSON())"
     )
-    for n, a in enumerate(corners):
-        assert all(
-            a["right"] < b["left"]
-            or b["right"] < a["left"]
-            or abs(a["top"] - b["top"]) > a["height"]
-            for b in corners[:n]
-        )
-
-
-def test_a_form_has_defaults_and_parts_and_keeps_the_keyboards_place(page):
-    start(page, "form", "What size?")
-    page.get_by_label("Width").fill("3")
-    picture(page, "form")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("log")).to_contain_text(
-        '{"size":{"width":3},"colour":"blue","trim":null,"note":"none"}'
-    )
-    expect(page.get_by_label("Message")).to_be_focused()
-    page.get_by_text("Step 1").press("Enter")
-    expect(page.get_by_text("order sends to show")).to_be_visible()
-    expect(page.get_by_text("Step 1")).to_be_focused()
-
-
-def test_no_edge_runs_behind_a_node(page):
-    page.get_by_label("Large graph").check()
-    page.get_by_label("Workflow").select_option("tangle")
-    expect(page.locator("#graph g")).to_have_count(30)
-    picture(page, "tangle")
-    assert page.evaluate(CROSSED_NODES) == []
-
-
-def test_it_asks_for_a_token(page, tmp_path):
-    server = Served(tmp_path, AGENTFLOW_API_KEY="a-secret-token")
-    try:
-        page.goto(server.url)
-        page.get_by_label("This server needs its token").fill("a-secret-token")
-        page.keyboard.press("Enter")
-        start(page, "talker", "Hello there")
-        expect(page.get_by_role("log")).to_contain_text("first: Hello there")
-    finally:
-        server.kill()
+    for n, a in enumerate(boxes):
+        for b in boxes[:n]:
+            assert (
+                a["right"] < b["left"]
+                or b["right"] < a["left"]
+                or abs(a["top"] - b["top"]) > a["height"]
+            )

@@ -11,7 +11,8 @@ async function run(parameters = {}, stopsAtWords = false) {
   await agent.runAgent(parameters, {
     onEvent({ event }) {
       events.push(event);
-      if (stopsAtWords && event.type === "TEXT_MESSAGE_CONTENT") setTimeout(() => agent.abortRun(), 50);
+      if (stopsAtWords && event.type === "TEXT_MESSAGE_CONTENT")
+        setTimeout(() => agent.abortRun(), 50);
     },
   });
 }

@@ -1,5 +1,9 @@
 // One chat of the AI SDK: the class behind `useChat`, with its default transport.
-import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
+} from "ai";
 import { obey } from "./commands.mjs";
 
 const [api, id, token] = process.argv.slice(2);
@@ -8,7 +12,8 @@ const state = {
   messages: [],
   pushMessage: (message) => (state.messages = [...state.messages, structuredClone(message)]),
   popMessage: () => (state.messages = state.messages.slice(0, -1)),
-  replaceMessage: (index, message) => (state.messages = state.messages.with(index, structuredClone(message))),
+  replaceMessage: (index, message) =>
+    (state.messages = state.messages.with(index, structuredClone(message))),
   snapshot: structuredClone,
 };
 let onEnd = () => {};
@@ -36,10 +41,18 @@ await obey(
     decide: (approved, reason) =>
       new Promise((resolve) => {
         onEnd = resolve;
-        chat.addToolApprovalResponse({ id: lastParts().findLast((part) => part.approval).approval.id, approved, reason });
+        chat.addToolApprovalResponse({
+          id: lastParts().findLast((part) => part.approval).approval.id,
+          approved,
+          reason,
+        });
       }),
     async answer(output) {
-      await chat.addToolOutput({ tool: "answer", toolCallId: lastParts().at(-1).toolCallId, output });
+      await chat.addToolOutput({
+        tool: "answer",
+        toolCallId: lastParts().at(-1).toolCallId,
+        output,
+      });
       await chat.sendMessage();
     },
   },
