@@ -45,10 +45,9 @@ _SETS_USAGE = '%"usage":{"input_tokens":%"is_estimate":%'
 # Only the last, the last with a new usage, and those that set a slot which a listing depends on.
 _LATER_ENTRIES = f"""{_ENTRIES} AND number > ? AND (entry LIKE ? OR entry LIKE ? OR number = (
     SELECT max(number) FROM {{p}}entries WHERE run_id = ?
-) OR number = (
-    SELECT number FROM {{p}}entries WHERE run_id = ? AND number > ? AND entry LIKE ?
-    ORDER BY number DESC LIMIT 1
-)) ORDER BY number"""
+) OR number = ?) ORDER BY number"""
+_LAST_LIKE = f"""{_ENTRIES} AND number > ? AND number < ? AND entry LIKE ?
+    ORDER BY number DESC LIMIT 1"""
 _HAS_TAG = "EXISTS (SELECT 1 FROM {p}tags WHERE (tag, created, run_id) = (?, t.created, t.run_id))"
 
 
@@ -148,10 +147,20 @@ def _catches_up(sql: Sql, listing: Listing) -> bool:
     run_id = listing.summary.id
     try:
         since, patterns = (run_id, listing.number), ('%"request:%', '%"lineage"%')
-        later = sql(_LATER_ENTRIES, *since, *patterns, run_id, *since, _SETS_USAGE)
+        later = sql(_LATER_ENTRIES, *since, *patterns, run_id, _last_with_usage(sql, *since))
         return all(listing.advance(n, read_entry(run_id, n, text)) for n, text in later)
     except (StoreError, LookupError, TypeError, ValueError):
         return False
+
+
+def _last_with_usage(sql: Sql, run_id: str, after: int) -> int:
+    """The number of that entry. A user's own data may look like a usage, so each is read."""
+    before = 2**31 - 1
+    while rows := sql(_LAST_LIKE, run_id, after, before, _SETS_USAGE):
+        [(before, text)] = rows
+        if any("usage" in change.set for change in read_entry(run_id, before, text).changes):
+            return int(before)
+    return after
 
 
 def _write(sql: Sql, listing: Listing, old: RunSummary | None) -> None:
