@@ -119,7 +119,8 @@ def edited_by_json(
 
     def field(node: Node, name: str, given: Json) -> object:
         value = decode(given, ValuePool(), plan.names(), f"the field {name!r}")
-        if not Shape.of(annotation := _field_type(node, name)).accepts(value):
+        annotation = _field_type(node, name)
+        if value == given or not Shape.of(annotation).accepts(value):
             with suppress(pydantic.ValidationError, pydantic.PydanticUserError):
                 return pydantic.TypeAdapter(annotation).validate_json(
                     json.dumps(given), strict=True
