@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Collection, Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Union
 
 from agentflow.agents.agent_executor import AgentExecutor
 from agentflow.graph.diagram_model import diagram_of
@@ -30,6 +30,7 @@ from agentflow.stores.listing import Query
 from agentflow.stores.log import RunLog, ask_store, write_fork
 from agentflow.stores.store import Store
 from agentflow.support.clock import now
+from agentflow.support.lazy import pydantic
 from agentflow.workflow.speakers import Speakers, answering_speakers
 from agentflow.workflow.upgrades import stored_names_of
 from agentflow.workflow.workflow import Workflow
@@ -38,7 +39,23 @@ from agentflow.workflow.workflow import Workflow
 def describe_workflow(workflow: Workflow) -> dict[str, object]:
     takes, diagram = workflow._plan.start.handlers.takes, diagram_of(workflow._graph, True)
     agents = [id for id, n in workflow._plan.nodes.items() if isinstance(n.executor, AgentExecutor)]
-    return {"name": workflow.name, "takes": str(takes), "graph": asdict(diagram), "agents": agents}
+    return {
+        "name": workflow.name,
+        "takes": str(takes),
+        "input_schema": input_schema(workflow),
+        "graph": asdict(diagram),
+        "agents": agents,
+    }
+
+
+def input_schema(workflow: Workflow) -> dict[str, Any]:
+    """That of text, if the start node takes it."""
+    kinds = input_types(workflow)
+    annotation: Any = str if str in kinds else Union[*kinds]
+    try:
+        return pydantic.TypeAdapter(annotation).json_schema()
+    except pydantic.PydanticUserError:
+        return {}
 
 
 def takes_media(target: Workflow | Run) -> bool:

@@ -1,8 +1,9 @@
 // Starting a run, beside the graph of the workflow that is chosen.
 import { post } from "./api.js";
 import { composer } from "./composer.js";
-import { fill, make } from "./dom.js";
+import { fill, folded, make } from "./dom.js";
 import { drawGraph } from "./graph.js";
+import { shown } from "./json.js";
 import { go, keepInAddress, state } from "./state.js";
 
 export function showNewRun(page, { query }) {
@@ -14,9 +15,12 @@ export function showNewRun(page, { query }) {
     go("run", (await post("runs", { workflow: select.value, ...body }, key)).id),
   );
   const graph = make("div", { class: "graph", tabindex: 0, role: "group", "aria-label": "Graph" });
+  const shape = make("div");
   const showWorkflow = () => {
-    const { name, takes, graph: diagram } = state.workflows.get(select.value);
-    box.text.placeholder = /\b(str|ChatMessage)\b/.test(takes) ? "Some text" : `JSON of ${takes}`;
+    const { name, takes, input_schema: schema, graph: diagram } = state.workflows.get(select.value);
+    const takesText = /\b(str|ChatMessage)\b/.test(takes);
+    box.text.placeholder = takesText ? "Some text" : `JSON of ${takes}`;
+    fill(shape, !takesText && folded("Its schema", () => make("pre", {}, shown(schema))));
     keepInAddress({ workflow: name });
     drawGraph(graph, diagram);
   };
@@ -25,6 +29,7 @@ export function showNewRun(page, { query }) {
     { class: "card start" },
     make("label", {}, "Workflow", select),
     box.element,
+    shape,
   );
   fill(
     page,

@@ -4,9 +4,8 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Union
+from typing import Any
 
-import pydantic
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import ServerRequestContext
@@ -14,7 +13,7 @@ from mcp.server.context import ServerRequestContext
 from agentflow.server.protocols.mcp.call import Elicit, ToolCall, failure
 from agentflow.server.service.callers import Caller
 from agentflow.server.service.runs import RunService
-from agentflow.workflow.hosting import input_types
+from agentflow.workflow.hosting import input_schema
 from agentflow.workflow.workflow import Workflow
 
 Context = ServerRequestContext[Any, Any]
@@ -64,12 +63,7 @@ def _by_tool_name(service: RunService) -> dict[str, Workflow]:
 
 
 def _tool(name: str, workflow: Workflow) -> types.Tool:
-    kinds = input_types(workflow)
-    annotation: Any = str if str in kinds else Union[*kinds]
-    try:
-        takes = pydantic.TypeAdapter(annotation).json_schema()
-    except pydantic.PydanticUserError:
-        takes = {}
+    takes = input_schema(workflow)
     definitions = {"$defs": takes.pop("$defs")} if "$defs" in takes else {}
     conversation = "That of an earlier result, to go on with. With no input, you get its news."
     properties = {"input": takes, "conversation": {"type": "string", "description": conversation}}
