@@ -23,6 +23,7 @@ def as_html(text: str) -> str:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     parser.enable(["table", "strikethrough"])
+    parser.disable("reference")  # each use would repeat its address, however long
     rules = {"link_open": _link, "image": _image}
     rules |= dict.fromkeys(("th_open", "td_open"), _without_style)
     rules |= dict.fromkeys(("heading_open", "heading_close"), _heading)

@@ -31,7 +31,7 @@ def steps_of(found: Found, start: int | None, limit: int) -> Json:
 
 def _steps(found: Found) -> Iterator[Json]:
     history = found.history
-    resumes = [time.timestamp() for time in history.resumes]
+    resumes = [0.0, *(time.timestamp() for time in history.resumes)]
     ended, previous, count = None, None, 0
     step: Json = {"mail": [], "awake": [], "calls": []}
     for _, change in history.timed_changes():
@@ -42,7 +42,7 @@ def _steps(found: Found) -> Iterator[Json]:
             step["awake"] = change.set.get("awake", step["awake"])
             continue
         end = point.time.timestamp()
-        began = max([*resumes[: bisect_right(resumes, end)][-1:], ended or 0]) or end
+        began = max(resumes[bisect_right(resumes, end) - 1], ended or 0) or end
         about = {"checkpoint": point.id, "previous": previous, "step": point.step}
         yield step | about | {"began": began, "ended": end, "waited": began - (ended or began)}
         mail = [] if "mail" in change.unset else change.set.get("mail", step["mail"])
