@@ -2,18 +2,25 @@
 import { make } from "./dom.js";
 import { parseOrExplain } from "./json.js";
 
-const HINTS = { array: "A JSON list, like [1, 2]", object: 'A JSON object, like {"a": 1}' };
+const HINTS = { array: "A JSON list: [ … ]", object: "A JSON object: { … }" };
 const FORMATS = { date: "2026-01-31", "date-time": "2026-01-31T09:30:00Z", time: "09:30:00" };
 const NUMBERS = { integer: /^[+-]?\d+$/, number: /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i };
+
+// The members of a union. A number or text, as a decimal is, takes one box.
+export function alternatives(schema) {
+  const all = schema.anyOf ?? [schema];
+  const either = all.filter((each) => ["number", "string"].includes(each.type));
+  if (new Set(either.map((each) => each.type)).size < 2) return all;
+  return [{ type: "string", orNumber: true }, ...all.filter((each) => !either.includes(each))];
+}
 
 // Follows a reference, and reads "this or null" as this, with `isNullable`.
 export function resolved(schema, root) {
   const { $ref, anyOf, ...rest } = schema;
   if ($ref) return { ...root.$defs[$ref.split("/").pop()], ...rest };
-  const others = anyOf?.filter((each) => each.type !== "null");
-  return others?.length === 1
-    ? { ...resolved(others[0], root), ...rest, isNullable: true }
-    : schema;
+  const others = anyOf ? alternatives(schema).filter((each) => each.type !== "null") : [];
+  const isNullable = anyOf?.some((each) => each.type === "null");
+  return others.length === 1 ? { ...resolved(others[0], root), ...rest, isNullable } : schema;
 }
 
 const labelled = (name, input, read) => ({ element: make("label", {}, name, input), read });
@@ -38,15 +45,22 @@ function choice(name, schema, choices, isRequired) {
   return labelled(name, input, () => (input.value === "" ? undefined : all[input.value]));
 }
 
-// An empty box is empty text, unless the type takes null or has a default that we can't show.
+// What an empty box gives. A default that we can't show, as one from a factory, is left to apply.
+function blank(schema, isRequired, otherwise) {
+  if (!isRequired && !("default" in schema)) return undefined;
+  return schema.isNullable ? null : otherwise;
+}
+
 function text(name, schema, isRequired) {
-  const input = make("textarea", { rows: 1, placeholder: FORMATS[schema.format] });
+  const empty = blank(schema, isRequired, "");
+  const placeholder = FORMATS[schema.format];
+  const input = make("textarea", { rows: 1, placeholder, required: !!placeholder && empty === "" });
   input.value = schema.default ?? "";
   const shownDefault = input.value;
-  const empty = schema.isNullable ? null : isRequired || "default" in schema ? "" : undefined;
   return labelled(name, input, () => {
     if (schema.default != null && input.value === shownDefault) return schema.default; // with its own line ends
-    return input.value === "" ? empty : input.value;
+    const isExact = schema.orNumber && JSON.stringify(Number(input.value)) === input.value;
+    return input.value === "" ? empty : isExact ? Number(input.value) : input.value;
   });
 }
 
@@ -65,7 +79,7 @@ function typedValue(name, schema, isRequired) {
   if (schema.default != null) input.value = JSON.stringify(schema.default);
   return labelled(name, input, () => {
     const typed = input.value.trim();
-    if (typed === "") return schema.isNullable ? null : undefined;
+    if (typed === "") return blank(schema, isRequired, undefined);
     return isNumber ? number(name, schema, typed) : parseOrExplain(typed, name);
   });
 }
@@ -75,7 +89,9 @@ function group(name, schema, root) {
     const given =
       schema.default && key in schema.default ? { ...part, default: schema.default[key] } : part;
     const title = key.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
-    return [key, field(part.title ?? title, given, root, schema.required?.includes(key) ?? false)];
+    const made = field(part.title ?? title, given, root, schema.required?.includes(key) ?? false);
+    if (part.description) made.element.append(make("small", { class: "faint" }, part.description));
+    return [key, made];
   });
   return {
     element: make(
@@ -105,7 +121,10 @@ export function field(name, given, root, isRequired = true) {
 // For a value whose type nobody has told us: text as text, and the rest as JSON.
 export function editor(name, value) {
   if (typeof value === "string") return text(name, { default: value }, true);
+  if (typeof value === "boolean") return choice(name, { default: value }, [true, false], true);
   const input = make("textarea", { rows: 1, required: true, class: "code" });
   input.value = JSON.stringify(value, null, 2);
-  return labelled(name, input, () => parseOrExplain(input.value, name));
+  const isWords = () =>
+    value === null && !/^\s*([[{"]|(null|true|false|-?[\d.]+)\s*$)/.test(input.value);
+  return labelled(name, input, () => (isWords() ? input.value : parseOrExplain(input.value, name)));
 }

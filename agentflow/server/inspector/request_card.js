@@ -2,7 +2,7 @@
 import { action, button, errorLine, form, submitButton } from "./actions.js";
 import { get, post, runPath } from "./api.js";
 import { faint, fill, make } from "./dom.js";
-import { editor, field, resolved } from "./fields.js";
+import { alternatives, editor, field, resolved } from "./fields.js";
 import { ownName, time } from "./format.js";
 import { parseExactly, shown } from "./json.js";
 import { markdown } from "./markdown.js";
@@ -14,6 +14,7 @@ export const loadRequest = (runId, id) => get(`requests/${id}`, { run_id: runId 
 
 export class RequestCard {
   #controls = make("div");
+  #deadline = make("p", { class: "warning" });
   #error = errorLine();
   #outcome = make("p", { class: "outcome", tabindex: -1, hidden: true });
   #answer = action((read, words) => this.#send(read, words), this.#error.show);
@@ -33,11 +34,12 @@ export class RequestCard {
       make("h2", {}, title),
       ...context,
       question,
-      expires && make("p", { class: "warning" }, "It lapses ", time(expires)),
+      expires && this.#deadline,
       this.#controls,
       this.#error.element,
       this.#outcome,
     );
+    if (expires) fill(this.#deadline, "It lapses ", time(expires));
     if (!isApproval) fill(this.#controls, ...this.#questionForms());
     else if (state.caller.can_approve) this.#offerVerdicts();
     else fill(this.#controls, faint("This waits for someone who may approve it."));
@@ -48,9 +50,10 @@ export class RequestCard {
     if (this.isClosed || (this.#isSending && words === ANSWERED_ELSEWHERE)) return;
     this.isClosed = true;
     const hadFocus = this.element.contains(document.activeElement);
-    this.element.style.minHeight = `${this.element.getBoundingClientRect().height}px`;
+    this.element.style.height = `${this.element.getBoundingClientRect().height}px`;
     this.element.classList.add("closed");
     this.#controls.remove();
+    this.#deadline.remove();
     Object.assign(this.#outcome, { hidden: false, textContent: words });
     if (hadFocus) this.#outcome.focus();
   }
@@ -87,14 +90,14 @@ export class RequestCard {
   }
 
   #offerChange() {
-    const parts = Object.entries(this.request.data.arguments).map(([name, value]) => [
-      name,
-      editor(name, value),
-    ]);
-    const read = () => ({
-      approve: true,
-      arguments: Object.fromEntries(parts.map(([name, part]) => [name, part.read()])),
-    });
+    const given = this.request.data.arguments;
+    const parts = Object.entries(given).map(([name, value]) => [name, editor(name, value)]);
+    const read = () => {
+      const changed = parts
+        .map(([name, part]) => [name, part.read()])
+        .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(given[name]));
+      return { approve: true, changed: Object.fromEntries(changed) };
+    };
     this.#offer(
       "Approve as changed",
       read,
@@ -124,13 +127,13 @@ export class RequestCard {
         make("div", { class: "row" }, submitButton(label), back),
       ),
     );
-    this.#controls.querySelector("textarea, button").focus();
+    this.#controls.querySelector("textarea, select, button").focus();
   }
 
   #questionForms() {
     const root = this.request.response_schema ?? {};
     const give = (read) => this.#answer(read, "You answered this.");
-    return (root.anyOf ?? [root]).map((each) => {
+    return alternatives(root).map((each) => {
       const schema = resolved(each, root);
       if (schema.type === "null")
         return make(

@@ -10,6 +10,7 @@ from agentflow.messages.contents import FileContent
 from agentflow.messages.document import Document
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
+from agentflow.messages.texts import jsonable
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.server.service import media
 from agentflow.server.service.failures import ServiceError
@@ -85,11 +86,11 @@ def message_for(target: Workflow | Run, value: object) -> object:
 
 
 def answers_for(run: Run, given: Mapping[str, Answer], can_approve: bool) -> dict[str, object]:
-    approvals = {request.id for request in run.pending_requests if is_approval(request)}
-    if not can_approve and not approvals.isdisjoint(given):
+    approvals = {each.id: each.data for each in run.pending_requests if is_approval(each)}
+    if not can_approve and approvals.keys() & given.keys():
         raise ServiceError("forbidden", "You may not answer approvals. Someone who may has to.")
     answers = {
-        id: answer_for(run, id, _in_our_terms(text) if id in approvals else text, is_json=is_json)
+        id: answer_for(run, id, _in_our_terms(text, approvals.get(id)), is_json=is_json)
         for id, (text, is_json) in given.items()
     }
     if answers and control_of(run).was_cancelled:
@@ -111,12 +112,18 @@ async def give(
     await saved
 
 
-def _in_our_terms(approval: str) -> str:
-    """AG-UI's front ends write `{"approved": true, "editedArgs": {...}}`."""
+def _in_our_terms(answer: str, call: ToolApprovalRequest | None) -> str:
+    """AG-UI's front ends write `{"approved": true, "editedArgs": {...}}`.
+
+    The inspector gives only what was `changed`, since it was shown the rest with keys masked.
+    """
     with suppress(ValueError):
-        if isinstance(fields := json.loads(approval), dict):
-            return json.dumps({_SYNONYMS.get(name, name): fields[name] for name in fields})
-    return approval
+        if call and isinstance(given := json.loads(answer), dict):
+            fields = {_SYNONYMS.get(name, name): value for name, value in given.items()}
+            if isinstance(fields.get("changed"), dict):
+                fields["arguments"] = jsonable(call.arguments) | fields.pop("changed")
+            return json.dumps(fields)
+    return answer
 
 
 @contextmanager
