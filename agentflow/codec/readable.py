@@ -29,6 +29,22 @@ def readable(node: Json, pool: ValuePool) -> str:
     return node if isinstance(node, str) else _written(node, pool)
 
 
+def plain(node: Json) -> Json:
+    """An expanded value without its marks of type, as the JSON that its type would read."""
+    if isinstance(node, list):
+        return list(map(plain, node))
+    if not isinstance(node, dict):
+        return node
+    fields = {name: plain(each) for name, each in node.items() if name not in _NO_DATA}
+    if len(fields) != 1 or not (tag := next(iter(fields))).startswith("$"):
+        return fields
+    inner = fields[tag]
+    if tag in _MAPPINGS:
+        keys = (key if isinstance(key, str) else json.dumps(key) for key in inner[::2])
+        return dict(zip(keys, inner[1::2], strict=True))
+    return int(inner, 16) if tag == "$int" and len(inner) < 1000 else inner
+
+
 def preview(text: str) -> str:
     return one_line(text.lstrip()[:LONGEST_PREVIEW])
 

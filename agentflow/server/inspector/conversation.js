@@ -50,6 +50,10 @@ export class Conversation {
     const [cursor, last] = [this.#cursor, this.#last];
     const news = await get("feed", { run_id: this.runId, cursor, last, since: this.since });
     if (last !== this.#last) return true;
+    if (cursor && news.has_earlier && news.events.length) {
+      this.#cursor = ""; // or what was left out would be a hole in the middle
+      return this.#refresh();
+    }
     if (!cursor) this.#logged = new Feed(this.agents);
     if (!cursor || news.has_earlier) this.#earlier.hidden = !news.has_earlier;
     this.#cursor = news.cursor;
@@ -70,7 +74,11 @@ export class Conversation {
 
   #show(feed, events) {
     for (const event of events) {
-      feed.show(event);
+      try {
+        feed.show(event);
+      } catch {
+        feed.showAsData(event); // a user's own event may have the name of one of ours
+      }
       this.onEvent(event);
     }
   }

@@ -58,6 +58,10 @@ export class Feed {
     else if (!isInItem(event)) this.#showOwn(event);
   }
 
+  showAsData({ type, time: _, ...fields }) {
+    this.#add(value(type, fields));
+  }
+
   #add(...elements) {
     this.#said.append(...elements);
   }
@@ -112,8 +116,7 @@ export class Feed {
     else if (type === "RunStatusEvent")
       event.status === "cancelled" && this.#add(faint("It was cancelled."));
     else if (event.text) this.#add(faint(event.text));
-    else if (!OF_THE_ENGINE.test(type))
-      this.#add(value(type, { ...event, type: undefined, time: undefined }));
+    else if (!OF_THE_ENGINE.test(type)) this.showAsData(event);
   }
 
   // It takes the place of the manager's replies that it was made from.
@@ -189,7 +192,7 @@ export class Feed {
     const { id, role, author_name, contents } = message;
     const text = textOf(message);
     if (this.has(id)) return;
-    if (role === "user") return this.#add(userSpeech(text, contents));
+    if (role === "user") return this.#add(userSpeech(text, contents, author_name));
     for (const part of contents.filter((each) => "reasoning" in each))
       this.#write({ message_id: id, author_name, text: part.reasoning }, true);
     const typed = typedReply(text);

@@ -85,5 +85,5 @@ export function exactMessage(message) {
   return speech(message.role, speaker, ...parts);
 }
 
-export const userSpeech = (text, media = []) =>
-  speech("user", "user", markdown(text), ...attachments(media));
+export const userSpeech = (text, media = [], author = "") =>
+  speech("user", author ? `user (${author})` : "user", markdown(text), ...attachments(media));

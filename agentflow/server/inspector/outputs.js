@@ -4,7 +4,7 @@ import { saveButton } from "./files.js";
 import { count, ownName } from "./format.js";
 import { isObject, shown } from "./json.js";
 import { markdown } from "./markdown.js";
-import { speech } from "./message.js";
+import { attachments, speech } from "./message.js";
 
 const LONGEST_SHOWN = 20_000; // characters
 
@@ -37,8 +37,24 @@ function translation({ segments }) {
   return [outcome, make("table", { class: "segments" }, make("thead", {}, head), body), more];
 }
 
+const isTranslation = (data) =>
+  Array.isArray(data?.segments) &&
+  data.segments.length > 0 &&
+  data.segments.every(
+    (each) =>
+      typeof each?.source === "string" &&
+      typeof each.text === "string" &&
+      typeof each.passed === "boolean",
+  );
+
+const isFile = (data) =>
+  isObject(data) &&
+  ["data media_type name", "url"].includes(Object.keys(data).sort().join(" ")) &&
+  (typeof data.data === "string" || /^data:/.test(data.url));
+
 function body(text, data) {
-  if (data?.segments?.[0]?.source !== undefined) return translation(data);
+  if (isFile(data)) return attachments([data]);
+  if (isTranslation(data)) return translation(data);
   const whole = typeof data === "string" || !/^[[{]/.test(text) ? text : shown(data);
   if (whole.length > LONGEST_SHOWN)
     return [
@@ -58,7 +74,7 @@ export function saveOutput(text, data = text) {
 
 export function output({ text, data, intermediate, executor_id }) {
   const title = intermediate ? `from ${ownName(executor_id)}` : "output";
-  return speech("output", title, ...body(text, data), saveOutput(text, data));
+  return speech("output", title, ...body(text, data), !isFile(data) && saveOutput(text, data));
 }
 
 export const plan = ({ facts, plan }, isNew = true) =>

@@ -16,6 +16,10 @@ export function readable(stored) {
     return `${stored.author ?? stored.role}: ${parts.map((part) => (isObject(part) ? JSON.stringify(readable(part)) : part)).join(" ")}`;
   }
   const fields = Object.entries(stored).filter(([name]) => !["$type", "$unset"].includes(name));
+  if (Array.isArray(stored.$dict)) {
+    const flat = readable(stored.$dict);
+    return Object.fromEntries(flat.flatMap((key, n) => (n % 2 ? [] : [[shown(key), flat[n + 1]]])));
+  }
   if (fields.length === 1 && fields[0][0].startsWith("$")) return readable(fields[0][1]);
   return Object.fromEntries(fields.map(([name, each]) => [name, readable(each)]));
 }

@@ -1,18 +1,22 @@
 """The latest events of any stored run, for a page that asks again and again."""
 
 import re
+from bisect import bisect
 from math import inf
 from typing import Any
 
 from agentflow.server.service.catalog import Found
 from agentflow.server.service.stored_events import stored_events, with_messages
-from agentflow.stores.event_log import Batch, Json, last_batch, read_batches
+from agentflow.stores.event_log import Json, read_batches
+from agentflow.stores.history import History
 from agentflow.stores.store import Store
 
 _OF_THE_ENGINE = ("ExecutorInvokedEvent", "ExecutorCompletedEvent", "SuperStep", "ModelCallEvent")
+_UPDATES = ("AgentResponseUpdateEvent", "ReasoningUpdateEvent")
 _PLANS = ("MagenticPlanCreatedEvent", "MagenticReplannedEvent")
 _SKIPPED_ITEM = re.compile(r"'.+\[\d+\].*' failed, and its item is left out")
 _MOST_FAILURES = 1000
+_MOMENT = 0.001  # seconds, to which a logged time is rounded
 
 
 async def feed_of(store: Store, found: Found, cursor: str, last: int, since: float) -> Json:
@@ -23,14 +27,17 @@ async def feed_of(store: Store, found: Found, cursor: str, last: int, since: flo
     """
     history = found.history
     start, _, version = cursor.partition(".")
-    batches = await read_batches(store, found.id, int(start or 0))
-    final = batches[-1] if batches else await last_batch(store, found.id)
-    events = [event for batch in batches for event in batch.events if event["time"] > since]
-    if batches and not int(start or 0):
-        events = _with_what_came_before(events, found, batches[0], since)
+    first = int(start or 0)
+    read = await read_batches(store, found.id, max(first - 1, 0))
+    batches, final = [each for each in read if each.number >= first], read[-1] if read else None
+    events = [event for batch in batches for event in batch.events]
+    if events:
+        before = read[0].events[-1] if read[0].number < first else None
+        events = _with_gaps_filled(events, before, history, is_relayed=bool(read[-1].relayed))
+    events = _with_tokens_joined([event for event in events if event["time"] > since])
     unlogged: list[Json] | None = None
     if batches or version != str(history.last_number):
-        logged_until = max(final.events[-1]["time"] + 0.001 if final else 0, since)
+        logged_until = max(final.events[-1]["time"] + _MOMENT if final else 0, since)
         is_behind = (
             not (final and final.is_owed) and history.summary.time.timestamp() > logged_until
         )
@@ -44,17 +51,49 @@ async def feed_of(store: Store, found: Found, cursor: str, last: int, since: flo
     }
 
 
-def _with_what_came_before(
-    events: list[Json], found: Found, first: Batch, since: float
+def _with_gaps_filled(
+    events: list[Json], before: Json | None, history: History, *, is_relayed: bool
 ) -> list[Json]:
-    """In place of the bare outputs and requests with which the log of a fork begins."""
-    earlier = stored_events(found.history, since, first.events[0]["time"] - 0.001)
-    if not (earlier or found.history.origin.forked_from):
-        return events
-    is_repair = (event["type"] in ("WorkflowOutputEvent", "RequestInfoEvent") for event in events)
-    return (
-        earlier + events[next((n for n, is_so in enumerate(is_repair) if not is_so), len(events)) :]
-    )
+    """With what was done before the log began, or by a script while the log was at rest.
+
+    It takes the place of the bare outputs and requests with which a log catches up.
+    """
+    steps = sorted(point.time.timestamp() for point in history.checkpoints)
+    gaps = {} if before else {0: (0.0, events[0]["time"] - _MOMENT)}
+    for place, (last, event) in enumerate(zip([before, *events], events, strict=False)):
+        if last and last["type"] == "RunStatusEvent" and last["status"] != "running":
+            begin, end = last["time"] + _MOMENT, event["time"] - _MOMENT
+            if bisect(steps, begin) < bisect(steps, end) and not is_relayed:
+                gaps[place] = begin, end
+    stored = stored_events(history, 0, max(end for _, end in gaps.values())) if gaps else []
+    times = [event["time"] for event in stored]
+    filled: list[Json] = []
+    is_catching_up = False
+    for place, event in enumerate(events):
+        if place in gaps:
+            missing = stored[bisect(times, gaps[place][0]) : bisect(times, gaps[place][1])]
+            filled += missing
+            is_catching_up = bool(missing or history.origin.forked_from)
+        is_catching_up &= event["type"] in ("WorkflowOutputEvent", "RequestInfoEvent")
+        if not is_catching_up:
+            filled.append(event)
+    return filled
+
+
+def _with_tokens_joined(events: list[Json]) -> list[Json]:
+    """A reply counts once, however many pieces it came in."""
+    joined: list[Json] = []
+    pieces: dict[tuple[str, str], list[str]] = {}
+    for event in events:
+        if event["type"] in _UPDATES:
+            texts = pieces.setdefault((event["type"], event["update"]["message_id"]), [])
+            texts.append(event["update"]["text"])
+            if len(texts) > 1:
+                continue
+        joined.append(event)
+    for event in (each for each in joined if each["type"] in _UPDATES):
+        event["update"]["text"] = "".join(pieces[event["type"], event["update"]["message_id"]])
+    return joined
 
 
 def _latest(events: list[Json], count: int) -> tuple[list[Json], bool]:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
 from agentflow.codec.event_json import message_fields
-from agentflow.codec.readable import readable
+from agentflow.codec.readable import plain, readable
 from agentflow.messages.message import PROMPT, ChatMessage
 from agentflow.stores.entries import Change
 from agentflow.stores.event_log import Json
@@ -41,7 +41,7 @@ def with_messages(events: list[Json], history: History) -> list[Json]:
         fields = {name: value for name, value in event.items() if name != "stored"}
         if event["type"] != "MessageEvent":
             node = event["stored"]
-            data = None if "said" in event else pool.expand(node)  # or a chat would be repeated
+            data = None if "said" in event else plain(pool.expand(node))  # or a chat would repeat
             return fields | {"text": readable(node, pool), "data": data}
         message: ChatMessage = decode(event["stored"], pool, BUILT_IN, "a message")
         return fields | {"message": message_fields(message)}
@@ -52,7 +52,9 @@ def with_messages(events: list[Json], history: History) -> list[Json]:
 class _Reader:
     def __init__(self, history: History) -> None:
         self._pool = history.pool
-        self._lists: set[str] = set()  # those that were read, of which later ones are extensions
+        # Lists that were read, of which later ones are extensions.
+        self._chats: set[str] = set()
+        self._slot_lists: set[str] = set()
         self._messages: set[str] = set()
         self._inputs: Counter[str] = Counter()  # texts that will turn up again as messages
         self._counts: Counter[str] = Counter()  # of each list slot's items that were read
@@ -65,6 +67,7 @@ class _Reader:
         for call in (each for each in change.calls if not _IN_AN_ITEM.search(each.get("node", ""))):
             yield from self._said_in(call["messages"])
             yield from self._said_in(call["reply"])
+        yield from self._sent_in(change.set.get("mail", []))
         for name, node in change.set.items():
             if item := _ITEM.fullmatch(name):
                 yield from self._progress(unquote(item[1]), item[2], node)
@@ -89,22 +92,32 @@ class _Reader:
     def _inputs_in(self, change: Change) -> Iterator[Json]:
         if "inbox" in change.set or "inbox" in change.unset:
             earlier, self._inbox = self._inbox, self._resolved(change.set.get("inbox", []))
-            for envelope in self._inbox[len(earlier) * (self._inbox[: len(earlier)] == earlier) :]:
+            has_grown = self._inbox[: len(earlier)] == earlier
+            for envelope in self._inbox[len(earlier) if has_grown else 0 :]:
                 if self._holds_messages(node := envelope["message"]):
                     yield from self._said_in(node)
                 else:
                     self._inputs[readable(node, self._pool)] += 1
                     yield {"type": "InputEvent", "stored": node}
 
+    def _sent_in(self, mail: Any) -> Iterator[Json]:
+        """An agent that calls no model leaves its words only here."""
+        for item in self._resolved(mail):
+            for envelope in self._resolved(item.get("batch", [item])):
+                if envelope["from"] and self._holds_messages(envelope["message"]):
+                    yield from self._said_in(envelope["message"])
+
     def _said_in(self, node: Any) -> Iterator[Json]:
         """A message, a response or a list of messages."""
-        if type(node) is dict and node.get("$ref") in self._lists:
-            return
         if self._is_list(node):
-            for item in self._new_items(node):
+            items = self._after(node, self._chats)[1]
+            self._note(node, self._chats)
+            for item in items:
                 yield from self._said_in(item)
         elif "messages" in (value := self._resolved(node)):
             yield from self._said_in(value["messages"])
+        elif "quotes" in value:
+            yield from self._said_in(value["quotes"])
         elif value["$message"] not in self._messages and not value["$message"].endswith(PROMPT):
             self._messages.add(value["$message"])
             if value["role"] == "user" and self._inputs[text := readable(node, self._pool)]:
@@ -113,39 +126,34 @@ class _Reader:
                 yield {"type": "MessageEvent", "stored": node}
 
     def _holds_messages(self, node: Any) -> bool:
-        while type(raw := self._raw(node)) is dict and raw.keys() & {"$extend", "$chunks"}:
-            node = raw["with"] if "$extend" in raw else raw["$chunks"][0]
-        first = self._raw(raw[0]) if type(raw) is list and raw else raw
-        is_response = type(first) is dict and first.get("$type") == "agentflow.AgentResponse"
-        return (is_response and first is raw and first.get("value") is None) or (
-            type(first) is dict and "$message" in first
-        )
+        if not self._is_list(node):
+            raw = self._raw(node)
+            is_response = type(raw) is dict and raw.get("$type") == "agentflow.AgentResponse"
+            return (is_response and raw.get("value") is None) or _is_message(raw)
+        base, items = self._after(node, self._chats)
+        return bool(base or items) and all(_is_message(self._raw(item)) for item in items)
 
     def _is_list(self, node: Any) -> bool:
-        raw = self._raw(node)
-        return type(raw) is list or bool(raw.keys() & {"$extend", "$chunks"})
+        if type(raw := self._raw(node)) is not dict:
+            return type(raw) is list
+        return "$chunks" in raw or (type(raw.get("with")) in (list, dict) and "$extend" in raw)
 
-    def _new_items(self, node: Any) -> list[Any]:
+    def _after(self, node: Any, known: set[str]) -> tuple[str, list[Any]]:
         """Only what a list adds to one that was read, or a long chat would take its square."""
-        if type(node) is list:
-            return node
-        items: list[Any] = self._pool.look_up_after(node["$ref"], self._lists)[1]
-        self._lists.add(node["$ref"])
-        return items
+        return ("", node) if type(node) is list else self._pool.look_up_after(node["$ref"], known)
+
+    def _note(self, node: Any, known: set[str]) -> None:
+        if type(node) is dict:
+            known.add(node["$ref"])
 
     def _added(self, slot: str, change: Change) -> list[Any]:
         if slot not in change.set:
             return []
         node, count = change.set[slot], self._counts[slot]
-        base, items = (
-            ("", node)
-            if type(node) is list
-            else self._pool.look_up_after(node["$ref"], self._lists)
-        )
-        if type(node) is dict:
-            self._lists.add(node["$ref"])
+        base, items = self._after(node, self._slot_lists)
+        self._note(node, self._slot_lists)
         self._counts[slot] = count + len(items) if base else len(items)
-        return list(items if base else items[count:])
+        return items if base else items[count:]
 
     def _progress(self, node_id: str, index: str, record: Any) -> Iterator[Json]:
         """A skipped item's record is empty. Why it failed is not stored."""
@@ -167,3 +175,7 @@ class _Reader:
 
     def _resolved(self, node: Any) -> Any:
         return self._pool.look_up(node["$ref"]) if type(node) is dict and "$ref" in node else node
+
+
+def _is_message(raw: Any) -> bool:
+    return type(raw) is dict and "$message" in raw
