@@ -2,7 +2,7 @@
 import { parseReply } from "./json.js";
 import { state, update } from "./state.js";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -44,4 +44,7 @@ export function post(path, body = {}, key = undefined) {
   return request(path, { method: "POST", headers, body: JSON.stringify(body) });
 }
 
-export const newKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
+export const newKey = () =>
+  Array.from(crypto.getRandomValues(new Uint32Array(3)), (each) =>
+    each.toString(16).padStart(8, "0"),
+  ).join("");

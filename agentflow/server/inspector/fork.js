@@ -1,7 +1,7 @@
 // The dialog in which a step's waiting messages and state are edited, and the run is forked there.
 import { action, button, errorLine, form, submitButton } from "./actions.js";
 import { newKey, post, runPath } from "./api.js";
-import { make } from "./dom.js";
+import { faint, make } from "./dom.js";
 import { editor } from "./fields.js";
 import { loadSnapshot } from "./snapshot.js";
 import { go, state } from "./state.js";
@@ -64,8 +64,9 @@ export const openForkDialog = action(async (runId, { checkpoint, step }) => {
     state.caller.can_approve ? await loadSnapshot(runId, checkpoint) : { mail: {}, fields: {} },
   );
   const error = errorLine();
+  const chosen = newKey(); // so that a second try can't make a second fork
   const fork = action(async () => {
-    const { id } = await post(`${runPath(runId)}/fork`, { checkpoint, ...read() });
+    const { id } = await post(`${runPath(runId)}/fork`, { checkpoint, id: chosen, ...read() });
     dialog.close();
     go("compare", id);
   }, error.show);
@@ -82,6 +83,7 @@ export const openForkDialog = action(async (runId, { checkpoint, step }) => {
         "The fork really runs on from here: its tools will run again, and its model calls are paid for again. The original stays as it is.",
       ),
       ...elements,
+      elements.length > 0 && faint("A value may also be plain JSON of its type, with no $ marks."),
       error.element,
       make(
         "div",

@@ -3,7 +3,7 @@ import { button, settle } from "./actions.js";
 import { get } from "./api.js";
 import { faint, fill, make } from "./dom.js";
 import { Feed } from "./feed.js";
-import { time } from "./format.js";
+import { listed, time } from "./format.js";
 import { poll } from "./polling.js";
 import { loadRequest, RequestCard } from "./request_card.js";
 import { address, keepInAddress } from "./state.js";
@@ -18,7 +18,7 @@ function cardFor(summary, request, onAnswered) {
     "p",
     { class: "faint" },
     link,
-    ` · ${request.workflow} · asked `,
+    ` · ${listed(request.workflow, summary.run_id, request.forked_from && `a fork of ${request.forked_from}`)} · asked `,
     time(summary.time),
   );
   const isCancelled = request.status === "cancelled";

@@ -58,8 +58,7 @@ export class RunHeader {
         this.#about,
         `${listed(run.workflow, run.id, ...tags, usageOf(run))} · started `,
         time(run.created),
-        run.wakes_at && " · wakes ",
-        run.wakes_at && time(run.wakes_at),
+        ...(run.wakes_at && run.status !== "cancelled" ? [" · wakes ", time(run.wakes_at)] : []),
         run.forked_from && origin(run),
       ),
     );

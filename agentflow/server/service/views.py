@@ -73,6 +73,7 @@ async def request_of(supervisor: Supervisor, found: Found, request_id: str) -> J
     return request_fields(request) | {
         "title": history.origin.title,
         "workflow": found.workflow.name,
+        "forked_from": history.origin.forked_from,
         "status": history.summary.status.value,
         "events": with_messages(said[-_CONTEXT:], history),
     }
