@@ -127,6 +127,13 @@ def test_a_form_gives_what_the_person_gave_and_nothing_that_they_did_not_choose(
     }
 
 
+def test_a_decimal_is_exact_a_factorys_default_stays_and_a_file_is_saved_as_it_is(ui):
+    ui.start("quote", "How much?")
+    ui.page.get_by_label("In euros").fill("12345678901234567.80")
+    ui.button("Answer").click()
+    assert ui.saved(ui.button("Save quote.csv")) == ("quote.csv", b"12345678901234567.80,['new']")
+
+
 class Size(enum.Enum):
     SMALL = "s"
     LARGE = "l"

@@ -123,7 +123,8 @@ def test_a_translation_is_beside_its_source_and_is_saved_as_it_came(ui, is_serve
 
 def test_the_waterfall_has_steps_calls_and_tools_and_each_step_its_changes(ui):
     ui.start("shop", "Refund 7")
-    ui.page.wait_for_timeout(1000)
+    expect(ui.button("Approve")).to_be_enabled()
+    ui.page.wait_for_timeout(1100)
     ui.button("Approve").click()
     ui.is_at("idle")
     steps = ui.tab("Steps")

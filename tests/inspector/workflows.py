@@ -3,9 +3,10 @@
 import base64
 import enum
 import json
+from decimal import Decimal
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agentflow import (
     ChatReply,
@@ -184,7 +185,20 @@ def form():
     return chain(RequestPort("order", str, Order), show, name="form")
 
 
-OWN = "author twice panel nested magentic batch countdown translator flaky form"
+class Quote(BaseModel):
+    price: Decimal = Field(description="In euros")
+    tags: list[str] | None = Field(default_factory=lambda: ["new"])
+
+
+def quote():
+    @executor
+    async def write(quote: Quote) -> FileContent:
+        return FileContent(f"{quote.price},{quote.tags}".encode(), "text/csv", "quote.csv")
+
+    return chain(RequestPort("quote", str, Quote), write, name="quote")
+
+
+OWN = "author twice panel nested magentic batch countdown translator flaky form quote"
 TARGETS = [
     TARGET,
     *(f"{__name__}:{name}" for name in OWN.split()),

@@ -3,6 +3,7 @@
 import enum
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -146,10 +147,10 @@ class Served:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stderr=file
             )
-        while "\n" not in (said := log.read_text()):
+        while not (said := re.search(r"(http://\S+)\n", log.read_text())):
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.05)
-        self.url = said.splitlines()[0].split()[-1]
+        self.url = said[1]
         self._port = self.url.rpartition(":")[2]
         self.http = httpx.Client(base_url=self.url, timeout=30)
 
