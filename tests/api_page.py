@@ -16,7 +16,7 @@ MODULES = [
     importlib.import_module(name)
     for name in (
         *("agentflow", "agentflow.console", "agentflow.stores", "agentflow.testing"),
-        *("agentflow.server", "agentflow.temporal", "orchestrations"),
+        *("agentflow.evals", "agentflow.server", "agentflow.temporal", "orchestrations"),
         *("orchestrations.recipes.translate", "orchestrations.recipes.triage", "providers"),
     )
 ]

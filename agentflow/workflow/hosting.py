@@ -90,6 +90,15 @@ def send(run: StreamingRun, message: object, responses: Mapping[str, object]) ->
     return run._accept(run._control.check(message, responses))
 
 
+def takes(workflow: Workflow, message: object) -> bool:
+    return workflow._plan.start.takes(message)
+
+
+def new_run(workflow: Workflow, store: Store, metadata: Mapping[str, str] | None) -> Run:
+    """One that has had no input yet."""
+    return workflow._new_run(None, store, None, metadata)
+
+
 def logged_run(
     workflow: Workflow,
     run_id: str,
