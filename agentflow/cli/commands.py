@@ -161,6 +161,41 @@ def resume(
     run_and_exit(main)
 
 
+@app.command("eval")
+def evaluate(
+    target: options.Target,
+    cases: Annotated[Path, typer.Argument(help="A dataset of pydantic-evals, in YAML or JSON.")],
+    repeat: Annotated[int, typer.Option(min=1, help="Tries at each case.")] = 1,
+    save: Annotated[Path | None, typer.Option(help="Write the report here.")] = None,
+    against: Annotated[Path | None, typer.Option(help="Compare with a saved report.")] = None,
+    min_pass: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Fail below this share.")
+    ] = None,
+    approve: Annotated[
+        bool | None, typer.Option("--approve/--refuse", help="Answer every approval so.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Cases at once.")] = 4,
+    settings: options.Settings = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    store: options.StoreName = options.DEFAULT_STORE,
+    max_steps: options.MaxSteps = None,
+    max_model_calls: options.MaxModelCalls = None,
+    max_tokens: options.MaxTokens = None,
+    deps: options.Deps = None,
+    metadata: options.Metadata = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Run a dataset's cases, and say what passed, what it cost, and what got better or worse."""
+    options.require("eval", "agentflow.evals", "evals")
+    from agentflow.cli.evaluation import Evaluation
+
+    invocation = Invocation(target, store, settings or [], model, base_url, output=save, deps=deps)
+    limits = LimitOptions(max_steps, max_model_calls, max_tokens).over()
+    how = repeat, concurrency, approve, limits, options.read_metadata(metadata)
+    run_and_exit(Evaluation(invocation, cases, *how, against, min_pass).carry_out)
+
+
 @app.command()
 def serve(
     targets: options.Targets,
@@ -200,7 +235,7 @@ def serve(
         "deps": load_deps(deps),
     }
     if stdio:
-        server.require("agentflow.server.protocols.mcp.stdio", "server", "mcp")
+        options.require("--stdio", "agentflow.server.protocols.mcp.stdio", "server", "mcp")
         anyio.run(server.serve_stdio, [build() for build in builds], opened, given)
         return
     listener, given["token"] = server.listen(host, port, has_callers=authenticate is not None)

@@ -119,8 +119,8 @@ def _refuse_unwritable(output: Path) -> None:
     place = path if path.exists() and not path.is_file() else path.resolve().parent
     if path.is_dir() or not (place.is_dir() or place == path) or not os.access(place, os.W_OK):
         raise InvalidInputError(
-            f"--output {str(output)!r} can't be written. Name a file in a folder that exists, and "
-            "that you may write to."
+            f"The output {str(output)!r} can't be written. Name a file in a folder that exists, "
+            "and that you may write to."
         )
 
 

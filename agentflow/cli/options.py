@@ -3,12 +3,13 @@
 import os
 import re
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import typer
 
-from agentflow.errors import InvalidInputError
+from agentflow.errors import ConfigurationError, InvalidInputError
 from agentflow.limits import Limits
 from agentflow.stores import FileStore, PostgresStore, SQLiteStore, Store
 
@@ -93,6 +94,17 @@ class LimitOptions(NamedTuple):
         """Those that were given, and for the rest, `limits` or the defaults."""
         given = {name: value for name, value in self._asdict().items() if value is not None}
         return replace(limits or Limits(), **given)
+
+
+def require(command: str, module: str, *extras: str) -> None:
+    try:
+        import_module(module)
+    except ImportError as error:
+        names = " and ".join(f"`{extra}`" for extra in extras)
+        raise ConfigurationError(
+            f"{command} needs agentflow's {names} extra{'s' * (len(extras) > 1)}: "
+            f'pip install ".[{",".join(extras)}]".'
+        ) from error
 
 
 def read_metadata(options: list[str] | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import json as json_module
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import anyio
@@ -21,7 +22,7 @@ from agentflow.runtime.checkpoints.overview import overview, stored_messages
 from agentflow.runtime.remote.remote_run import take_over_from_workers
 from agentflow.status import RunStatus
 from agentflow.stores.log import RunLog
-from agentflow.support.terminal import one_line
+from agentflow.support.terminal import one_line, printable
 
 T = TypeVar("T")
 
@@ -65,6 +66,23 @@ def requests(
     """List the requests that wait for an answer, the oldest first."""
     filters = workflow, options.read_metadata(metadata), limit
     _print(anyio.run(open_store(store).list_requests, *filters), tables.print_requests, json)
+
+
+@app.command()
+def case(
+    run_id: RunId,
+    add_to: Annotated[Path | None, typer.Option(help="A dataset to add it to.")] = None,
+    name: Annotated[str | None, typer.Option(help="The case's. By default the run's id.")] = None,
+    store: StoreName = DEFAULT_STORE,
+    verbose: Verbose = False,
+) -> None:
+    """Make a case for `eval` of a run's inputs, answers, last agent and tool calls."""
+    from agentflow.cli import cases
+
+    made = cases.case_from(anyio.run(RunLog(open_store(store), run_id).read_history), name)
+    if add_to is not None:
+        cases.add_to_file(made, add_to)
+    print(printable(cases.as_yaml([made])), end="")
 
 
 @app.command()

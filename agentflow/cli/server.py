@@ -7,11 +7,11 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
-from importlib import import_module
 from typing import Any
 
 import anyio
 
+from agentflow.cli.options import require
 from agentflow.cli.output import note
 from agentflow.cli.targets import OpenWorkflow
 from agentflow.cli.worker import STOP_SIGNALS
@@ -24,17 +24,6 @@ from agentflow.workflow.workflow import Workflow
 _GRACE = 1  # seconds for open streams, once the runs have drained
 
 
-def require(module: str, *extras: str) -> None:
-    try:
-        import_module(module)
-    except ImportError as error:
-        names = " and ".join(f"`{extra}`" for extra in extras)
-        raise ConfigurationError(
-            f"serve needs agentflow's {names} extra{'s' * (len(extras) > 1)}: "
-            f'pip install ".[{",".join(extras)}]".'
-        ) from error
-
-
 def show_tracebacks() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.DEBUG)
@@ -44,7 +33,7 @@ def show_tracebacks() -> None:
 def listen(host: str, port: int, has_callers: bool) -> tuple[socket.socket, str | None]:
     """The socket, and the token that callers need. Done first, since a model is slow to load."""
     for module in ("uvicorn", "agentflow.server"):
-        require(module, "server")
+        require("serve", module, "server")
     from agentflow.server.guard import is_loopback
 
     token = os.getenv("AGENTFLOW_API_KEY", "").strip() or None

@@ -30,7 +30,7 @@ def print_runs(runs: Iterable[RunSummary]) -> None:
         (r.id, r.workflow, r.status.value, str(r.steps), local_time(r.time), _cell(r.title))
         for r in runs
     ]
-    _print_table([("RUN", "WORKFLOW", "STATUS", "STEPS", "SAVED", "TITLE"), *rows])
+    print_table([("RUN", "WORKFLOW", "STATUS", "STEPS", "SAVED", "TITLE"), *rows])
 
 
 def print_requests(requests: Iterable[RequestSummary]) -> None:
@@ -38,7 +38,7 @@ def print_requests(requests: Iterable[RequestSummary]) -> None:
         (r.run_id, r.id, r.port_id, local_time(r.time), _deadline(r.expires), r.preview)
         for r in requests
     ]
-    _print_table([("RUN", "REQUEST", "FROM", "ASKED", "LAPSES", "ABOUT"), *rows])
+    print_table([("RUN", "REQUEST", "FROM", "ASKED", "LAPSES", "ABOUT"), *rows])
 
 
 def print_calls(calls: Iterable[ModelCall]) -> None:
@@ -50,7 +50,7 @@ def print_calls(calls: Iterable[ModelCall]) -> None:
         )
         for number, call in enumerate(calls, 1)
     ]
-    _print_table([("CALL", "STEP", "AGENT", "SENT", "IN", "OUT", "SECONDS", "REPLY"), *rows])
+    print_table([("CALL", "STEP", "AGENT", "SENT", "IN", "OUT", "SECONDS", "REPLY"), *rows])
 
 
 def print_call(call: ModelCall) -> None:
@@ -63,7 +63,7 @@ def print_call(call: ModelCall) -> None:
 
 def print_run(run: dict[str, Any], messages: list[ChatMessage]) -> None:
     """`run` is an `overview` whose values are text."""
-    _print_table([*_rows_of(run), *[*_work_in(messages)][-_MOST_WORK:]])
+    print_table([*_rows_of(run), *[*_work_in(messages)][-_MOST_WORK:]])
 
 
 def _rows_of(run: dict[str, Any]) -> Iterator[Row]:
@@ -126,7 +126,7 @@ def _cell(text: str) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."
 
 
-def _print_table(rows: Sequence[Row]) -> None:
+def print_table(rows: Sequence[Sequence[str]]) -> None:
     cells = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
