@@ -65,6 +65,13 @@ def postgres():
         yield server
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "temporal" in item.fixturenames or item.path.parent.name == "temporal":
+            item.add_marker("temporal")
+
+
 @pytest.fixture(scope="session")
 def temporal():
     with Temporal() as server:

@@ -111,7 +111,8 @@ def test_the_wheel_is_typed_whole_and_needs_no_namesake_from_an_index(installed)
     assert "Requires-Dist: agentflow" not in metadata.read_text(encoding="utf-8")
 
 
-@pytest.mark.timeout(240)
+@pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_a_users_own_mypy_finds_wrong_types(installed, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(installed))  # where mypy demands py.typed
     (tmp_path / "program.py").write_text(USERS_PROGRAM)

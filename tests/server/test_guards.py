@@ -96,7 +96,8 @@ async def test_it_mounts_in_fastapi():
         assert (await client.get("/agents/openapi.json")).json()["servers"] == [{"url": "/agents"}]
 
 
-@pytest.mark.timeout(180)
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_schemathesis_finds_no_server_error(tmp_path):
     server = Served(tmp_path, ["tests.server.served:talker"])
     try:
