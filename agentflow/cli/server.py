@@ -44,11 +44,14 @@ def listen(host: str, port: int, has_callers: bool) -> tuple[socket.socket, str 
         )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048), token
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise ConfigurationError(
             f"Can't listen on {host}, port {port}: {error.strerror}."
         ) from None
+    # asyncio sets this only on sockets of its own making. Without it a reply can wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, token
 
 
 async def serve(

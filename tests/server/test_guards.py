@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from fastapi import FastAPI
 
 from agentflow import WorkflowBuilder, executor
+from agentflow.cli.server import listen
 from agentflow.server import Server
 from agentflow.stores import MemoryStore
 from tests.cli.conftest import Command
@@ -94,6 +96,12 @@ async def test_it_mounts_in_fastapi():
         assert '"idle"' in (await client.get(f"/agents/runs/{run}/events")).text
         assert (await client.get("/agents/inspector/main.js")).status_code == 200
         assert (await client.get("/agents/openapi.json")).json()["servers"] == [{"url": "/agents"}]
+
+
+def test_small_writes_are_not_held_back():
+    listener, _ = listen("127.0.0.1", 0, has_callers=False)
+    with listener, socket.create_connection(listener.getsockname()), listener.accept()[0] as own:
+        assert own.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 @pytest.mark.slow
