@@ -8,11 +8,13 @@ let events = [];
 
 async function run(parameters = {}, stopsAtWords = false) {
   events = [];
+  let willStop = stopsAtWords;
   await agent.runAgent(parameters, {
     onEvent({ event }) {
       events.push(event);
-      if (stopsAtWords && event.type === "TEXT_MESSAGE_CONTENT")
-        setTimeout(() => agent.abortRun(), 50);
+      if (!(willStop && event.type === "TEXT_MESSAGE_CONTENT")) return;
+      willStop = false; // or a later timer would stop the next run
+      setTimeout(() => agent.abortRun(), 50);
     },
   });
 }
