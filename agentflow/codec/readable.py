@@ -13,11 +13,11 @@ _NO_DATA = ("$type", "$unset", "$private")
 
 def readable(node: Json, pool: ValuePool) -> str:
     """Text as it is, a conversation by its last words, and the rest much as Python writes it."""
-    node = _resolved(node, pool)
-    if isinstance(node, list) and node and _is(last := _resolved(node[-1], pool), "$message"):
+    node = pool.resolved(node)
+    if isinstance(node, list) and node and _is(last := pool.resolved(node[-1]), "$message"):
         return readable(last, pool)
     if _is(node, "$message"):
-        parts = (_resolved(part, pool) for part in _resolved(node["contents"], pool))
+        parts = (pool.resolved(part) for part in pool.resolved(node["contents"]))
         return " ".join(part if isinstance(part, str) else _in_brief(part, pool) for part in parts)
     match node:
         case {"$type": "agentflow.AgentResponse"}:
@@ -50,7 +50,7 @@ def preview(text: str) -> str:
 
 
 def _written(node: Json, pool: ValuePool) -> str:
-    node = _resolved(node, pool)
+    node = pool.resolved(node)
     if isinstance(node, list):
         return f"[{', '.join(_written(item, pool) for item in node)}]"
     if not isinstance(node, dict):
@@ -61,10 +61,10 @@ def _written(node: Json, pool: ValuePool) -> str:
         return _instance(node, pool)
     tag = next((key for key in node if key.startswith("$")), None)
     if tag is None or tag in _MAPPINGS:
-        flat = _resolved(node[tag], pool) if tag else [x for pair in node.items() for x in pair]
+        flat = pool.resolved(node[tag]) if tag else [x for pair in node.items() for x in pair]
         texts = [_written(each, pool) for each in flat]
         return f"{{{', '.join(map(': '.join, zip(texts[::2], texts[1::2], strict=True)))}}}"
-    inner = _resolved(node[tag], pool)
+    inner = pool.resolved(node[tag])
     if tag in ("$bytes", "$bytearray"):
         return f"<{len(inner.rstrip('=')) * 3 // 4:,} bytes>"
     if tag == "$int":
@@ -86,10 +86,6 @@ def _in_brief(part: Json, pool: ValuePool) -> str:
     if "$type" not in part:
         return _written(part, pool)
     return f"[{part['$type'].removeprefix('agentflow.').removesuffix('Content')}]"
-
-
-def _resolved(node: Json, pool: ValuePool) -> Json:
-    return pool.look_up(node["$ref"]) if _is(node, "$ref") else node
 
 
 def _is(node: Json, tag: str) -> bool:

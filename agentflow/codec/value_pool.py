@@ -99,6 +99,10 @@ class ValuePool:
             for key in referred_to([node], source.stored):
                 self._add(key, source.stored[key])
 
+    def resolved(self, node: Json) -> Json:
+        """What `node` refers to, or itself if it is no reference."""
+        return self.look_up(node["$ref"]) if isinstance(node, dict) and "$ref" in node else node
+
     def look_up(self, key: str) -> Json:
         """The stored value, with its chain of extensions joined."""
         return self.look_up_after(key, ())[1]

@@ -78,7 +78,7 @@ class _Reader:
                     "stored": node["data"],
                 }
         for warning in self._added("warned", change):
-            yield {"type": "WorkflowWarningEvent", "message": self._resolved(warning)}
+            yield {"type": "WorkflowWarningEvent", "message": self._pool.resolved(warning)}
         for output in self._added("outputs", change):
             if self._holds_messages(output):
                 yield from self._said_in(output)
@@ -91,7 +91,7 @@ class _Reader:
 
     def _inputs_in(self, change: Change) -> Iterator[Json]:
         if "inbox" in change.set or "inbox" in change.unset:
-            earlier, self._inbox = self._inbox, self._resolved(change.set.get("inbox", []))
+            earlier, self._inbox = self._inbox, self._pool.resolved(change.set.get("inbox", []))
             has_grown = self._inbox[: len(earlier)] == earlier
             for envelope in self._inbox[len(earlier) if has_grown else 0 :]:
                 if self._holds_messages(node := envelope["message"]):
@@ -102,8 +102,8 @@ class _Reader:
 
     def _sent_in(self, mail: Any) -> Iterator[Json]:
         """An agent that calls no model leaves its words only here."""
-        for item in self._resolved(mail):
-            for envelope in self._resolved(item.get("batch", [item])):
+        for item in self._pool.resolved(mail):
+            for envelope in self._pool.resolved(item.get("batch", [item])):
                 if envelope["from"] and self._holds_messages(envelope["message"]):
                     yield from self._said_in(envelope["message"])
 
@@ -114,7 +114,7 @@ class _Reader:
             self._note(node, self._chats)
             for item in items:
                 yield from self._said_in(item)
-        elif "messages" in (value := self._resolved(node)):
+        elif "messages" in (value := self._pool.resolved(node)):
             yield from self._said_in(value["messages"])
         elif "quotes" in value:
             yield from self._said_in(value["quotes"])
@@ -158,12 +158,12 @@ class _Reader:
     def _progress(self, node_id: str, index: str, record: Any) -> Iterator[Json]:
         """A skipped item's record is empty. Why it failed is not stored."""
         if node_id not in self._maps:
-            mail = (each for each in self._resolved(self._mail) if each.get("to") == node_id)
-            lists = (self._resolved(each["message"]) for each in mail)
+            mail = (each for each in self._pool.resolved(self._mail) if each.get("to") == node_id)
+            lists = (self._pool.resolved(each["message"]) for each in mail)
             total = sum(len(each) for each in lists if type(each) is list)
             self._maps[node_id] = {"done": 0, "failed": 0, "total": total}
         counts = self._maps[node_id]
-        counts["done" if (has_result := bool(self._resolved(record))) else "failed"] += 1
+        counts["done" if (has_result := bool(self._pool.resolved(record))) else "failed"] += 1
         counts["total"] = max(counts["total"], counts["done"] + counts["failed"])
         if not has_result:
             skipped = f"'{node_id}[{index}]' failed, and its item is left out."
@@ -172,9 +172,6 @@ class _Reader:
 
     def _raw(self, node: Any) -> Any:
         return self._pool.stored[node["$ref"]] if type(node) is dict and "$ref" in node else node
-
-    def _resolved(self, node: Any) -> Any:
-        return self._pool.look_up(node["$ref"]) if type(node) is dict and "$ref" in node else node
 
 
 def _is_message(raw: Any) -> bool:

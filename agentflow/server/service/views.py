@@ -114,11 +114,8 @@ def _fitting(history: History, outputs: list[Any]) -> int:
 
 
 def _message_count(history: History, output: Any) -> int:
-    def resolved(node: Any) -> Any:
-        return history.pool.look_up(node["$ref"]) if type(node) is dict and "$ref" in node else node
-
-    items = resolved(output)
-    first = resolved(items[0]) if type(items) is list and items else None
+    items = history.pool.resolved(output)
+    first = history.pool.resolved(items[0]) if type(items) is list and items else None
     return len(items) if type(first) is dict and "$message" in first else 0
 
 
