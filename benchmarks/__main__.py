@@ -12,36 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.peers import NO_TELEMETRY, PEERS, ROOT, environment_with_peers, versions_in
 from benchmarks.workloads import WORKLOADS
 
-ROOT = Path(__file__).parent.parent
-PEERS = {
-    "on_agent_framework": "Agent Framework",
-    "on_langgraph": "LangGraph",
-    "on_pydantic_graph": "pydantic-graph",
-    "on_openai_agents": "OpenAI Agents",
-}
-PACKAGES = [
-    *("agent-framework-core", "agent-framework-orchestrations", "langgraph"),
-    *("langgraph-checkpoint-sqlite", "pydantic-graph", "openai-agents", "openai"),
-]
-OURS = ["agentflow", "benchmarks", "orchestrations", "providers"]
 ROUNDS, REPEATS = 4, 2  # processes for each measurement, and runs in each process
-NO_TELEMETRY = {
-    "LANGSMITH_TRACING": "false",
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "ENABLE_INSTRUMENTATION": "false",
-    "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
-}
-
-
-def environment_with_peers() -> Path:
-    folder = Path(os.getenv("BENCHMARK_ENVIRONMENT", ROOT / ".benchmarks"))
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "-qq", "-e", ROOT, *PACKAGES], check=True)
-    # pip has compiled the peers, so do the same for the checkout.
-    subprocess.run([sys.executable, "-m", "compileall", "-q", *OURS], check=True, cwd=ROOT)
-    return folder / "bin/python"
 
 
 @contextmanager
@@ -91,8 +65,7 @@ def cell(name: str, result: dict[str, float]) -> str:
 
 def main(names: list[str]) -> None:
     python = environment_with_peers()
-    installed = subprocess.check_output([python, "-m", "pip", "freeze"], text=True).split()
-    print(", ".join(line for line in installed if line.partition("==")[0] in PACKAGES))
+    print(versions_in(python))
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
     print(f"| Workload | agentflow | {' | '.join(PEERS.values())} | Fastest peer ÷ agentflow |")
     print("|---" * (len(PEERS) + 3) + "|")
