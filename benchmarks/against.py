@@ -5,7 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.__main__ import OURS, ROOT, ROUNDS, loopback_server, measure
+from benchmarks.__main__ import ROUNDS, loopback_server, measure
+from benchmarks.peers import OURS, ROOT
 from benchmarks.workloads import WORKLOADS
 
 

@@ -15,6 +15,7 @@ PEERS = {
 PACKAGES = [
     *("agent-framework-core", "agent-framework-orchestrations", "langgraph"),
     *("langgraph-checkpoint-sqlite", "pydantic-graph", "openai-agents", "openai"),
+    *("agent-framework-openai", "langchain", "langchain-openai", "langgraph-swarm"),
 ]
 OURS = ["agentflow", "benchmarks", "orchestrations", "providers"]
 NO_TELEMETRY = {

@@ -1,0 +1,1 @@
+"""What each library sends a model in the same scripted conversations."""
