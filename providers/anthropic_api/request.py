@@ -10,6 +10,7 @@ from providers.anthropic_api.messages import THINKING, system_and_turns
 from providers.anthropic_api.models import Traits
 from providers.api.repairs import UNNAMED_CHOICES, with_schema_in_prompt, with_valid_ids
 from providers.api.strict_schema import strict_form
+from providers.api.titles import without_needless_titles
 
 Json = dict[str, Any]
 
@@ -80,7 +81,7 @@ class MessagesRequest:
         self.body["tool_choice"] = choice
 
     def _add_schema(self) -> None:
-        if (schema := self.request.output_schema) is None:
+        if (schema := without_needless_titles(self.request.output_schema)) is None:
             return
         if self.traits.takes_schema and (constraint := _as_constraint(schema)):
             self.body["output_config"] = {"format": {"type": "json_schema", "schema": constraint}}
@@ -165,7 +166,8 @@ class MessagesRequest:
 
 
 def _tool(name: str, description: str, schema: Json) -> Json:
-    return {"name": name, "description": description, "input_schema": {"type": "object"} | schema}
+    schema = {"type": "object"} | without_needless_titles(schema)
+    return {"name": name, "description": description, "input_schema": schema}
 
 
 def _as_constraint(schema: Json) -> Json | None:

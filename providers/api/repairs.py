@@ -11,6 +11,7 @@ from typing import Any
 from agentflow import ChatMessage, ChatRequest, Content, TextContent, ToolCall, ToolResult
 from providers.api.profiles import ServerProfile
 from providers.api.strict_schema import strict_form
+from providers.api.titles import without_needless_titles
 from providers.api.tool_calls import valid_name
 
 Json = dict[str, Any]
@@ -22,7 +23,7 @@ _SCHEMA_RULE = "Give your final answer as nothing but JSON that fits this schema
 def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest, Json | None]:
     """With its `response_format`, if the server can be given one."""
     request, response_format = with_choice_narrowed(request, profile), None
-    if (schema := request.output_schema) is not None:
+    if (schema := without_needless_titles(request.output_schema)) is not None:
         way = profile.typed_output if profile.schema_beside_tools or not request.tools else "prompt"
         if way == "json_schema":
             strict = strict_form(schema)
@@ -40,7 +41,8 @@ def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest,
 
 def with_schema_in_prompt(request: ChatRequest) -> ChatRequest:
     messages = list(request.messages)
-    rule = f"{_SCHEMA_RULE} {json.dumps(request.output_schema, ensure_ascii=False)}"
+    schema = without_needless_titles(request.output_schema)
+    rule = f"{_SCHEMA_RULE} {json.dumps(schema, ensure_ascii=False)}"
     messages.insert(bool(messages and messages[0].role == "system"), ChatMessage("system", rule))
     return replace(request, messages=messages)
 

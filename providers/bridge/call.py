@@ -17,6 +17,7 @@ from providers.api.base import CallersError, Write
 from providers.api.profiles import PROFILES, ServerProfile
 from providers.api.repairs import repaired
 from providers.api.stalls import StallWatch
+from providers.api.titles import without_needless_titles
 from providers.api.tool_calls import valid_name
 from providers.bridge.messages import our_contents, their_messages
 
@@ -88,12 +89,12 @@ class Call:
             ToolDefinition(
                 name=t.name,
                 description=t.description,
-                parameters_json_schema=t.parameters,
+                parameters_json_schema=without_needless_titles(t.parameters),
                 strict=False,
             )
             for t in request.tools
         ]
-        schema = request.output_schema
+        schema = without_needless_titles(request.output_schema)
         if schema is None or tools or not self.model.profile.get("supports_json_schema_output"):
             return ModelRequestParameters(function_tools=tools)
         output = OutputObjectDefinition(schema, valid_name(schema.get("title", "")))

@@ -14,6 +14,7 @@ from agentflow import (
 from providers.api.parts import data_url, own_data, text_in
 from providers.api.profiles import ServerProfile
 from providers.api.repairs import repaired
+from providers.api.titles import without_needless_titles
 from providers.api.tool_calls import valid_name, written_arguments
 from providers.openai_api.settings import chat_settings
 
@@ -87,5 +88,6 @@ def _part(content: Content) -> Json | None:
 
 
 def _tool(tool: Tool) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    parameters = without_needless_titles(tool.parameters)
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}

@@ -15,6 +15,7 @@ from agentflow import (
 from providers.api.parts import as_written, data_url
 from providers.api.profiles import ServerProfile
 from providers.api.repairs import repaired
+from providers.api.titles import without_needless_titles
 from providers.api.tool_calls import valid_name, written_arguments
 from providers.openai_api.settings import responses_settings
 
@@ -30,7 +31,7 @@ def responses_body(
             "type": "function",
             "name": t.name,
             "description": t.description,
-            "parameters": t.parameters,
+            "parameters": without_needless_titles(t.parameters),
             "strict": False,  # the default would make every optional parameter required
         }
         for t in request.tools
