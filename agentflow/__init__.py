@@ -1,7 +1,7 @@
 """Typed multi-agent LLM workflows.
 
-The public names are those here, and in `agentflow.console`, `.server`, `.stores`, `.temporal` and
-`.testing`. Every other module is private.
+The public names are those here, and in `agentflow.console`, `.evals`, `.server`, `.stores`,
+`.temporal` and `.testing`. Every other module is private.
 """
 
 from agentflow.agents.agent import AIAgent

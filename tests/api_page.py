@@ -51,7 +51,7 @@ def page():
 
 def members(cls):
     """The public methods and properties that no exported base has, with their owners."""
-    bases = [base for base in cls.__mro__[1:] if base in EXPORTED.values()]
+    bases = [base for base in cls.__mro__[1:] if base in EXPORTED.values() or _is_evaluator(base)]
     found = {}
     for owner in _with_private_bases(cls):
         for name, member in vars(owner).items():
@@ -171,6 +171,11 @@ def _aliases(text):
 def _with_private_bases(cls):
     covered = {c for base in cls.__mro__[1:] if base in EXPORTED.values() for c in base.__mro__}
     return [owner for owner in cls.__mro__ if _is_ours(owner) and owner not in covered]
+
+
+def _is_evaluator(cls):
+    """Its methods are for pydantic-evals to call, and are no part of our API."""
+    return cls.__module__.startswith("pydantic_evals")
 
 
 def _is_ours(cls):

@@ -1,8 +1,8 @@
 """One turn of an agent, as its `respond` sees it and as the parts that it is made of."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from agentflow.agents.context import AgentContext
 from agentflow.agents.middleware import Middleware
@@ -11,7 +11,8 @@ from agentflow.agents.output import OutputFormat
 from agentflow.agents.transcript import SUMMARY, Transcript
 from agentflow.errors import InvalidInputError
 from agentflow.execution.context import WorkflowContext
-from agentflow.execution.journal import Identity, no_run_to_wait
+from agentflow.execution.in_handler import InHandler
+from agentflow.execution.journal import Identity
 from agentflow.execution.token_sink import TokenSink
 from agentflow.execution.turn_scope import TurnScope
 from agentflow.messages.contents import Content
@@ -24,8 +25,6 @@ from agentflow.support.channel import Channel
 from agentflow.support.shapes import NOTHING
 from agentflow.tools.tool import Tool
 
-T = TypeVar("T")
-
 
 class TurnParts(NamedTuple):
     """The parts of a turn, each of which owns its own state."""
@@ -36,7 +35,7 @@ class TurnParts(NamedTuple):
     output: OutputFormat | None
 
 
-class AgentTurn:
+class AgentTurn(InHandler):
     """One turn, given to `AIAgent.respond`: read `messages`, then `write` or `add` the reply.
 
     Inside a workflow it also streams into the run, spends the run's budget, and is journalled.
@@ -94,17 +93,6 @@ class AgentTurn:
         """The same on every attempt at this turn. Pass it to a service that acts."""
         return self._parts.scope.attempt.unique_key
 
-    async def ask(self, data: object, response_type: Any) -> Any:
-        """Ask the run's caller. `respond` stops here, and runs again from its top on the answer."""
-        if (handler := self._handler) is None:
-            raise no_run_to_wait(self._parts.scope.agent_name)
-        return await handler.ask(data, response_type)
-
-    async def once(self, name: str, fn: Callable[..., Awaitable[T]], *args: object) -> T:
-        """Call `fn(*args)` and record its result, which a later attempt gets without the call."""
-        handler = self._handler
-        return await (fn(*args) if handler is None else handler.once(name, fn, *args))
-
     async def write(self, text: str) -> None:
         """Stream the next piece of the assistant message that is being made."""
         await self._parts.transcript.sink.write(text)
@@ -121,6 +109,10 @@ class AgentTurn:
         """
         models = self._parts.models
         return await models.call(client, models.with_settings(request), request.messages)
+
+    @property
+    def _asker(self) -> str:
+        return self._parts.scope.agent_name
 
     @property
     def _handler(self) -> WorkflowContext | None:
