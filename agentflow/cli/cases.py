@@ -1,5 +1,6 @@
 """A stored run as a case for `agentflow eval`."""
 
+import json
 import re
 import textwrap
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from agentflow.stores.history import History
 
 Case = dict[str, Any]
 
-_FIRST_ITEM = re.compile(r"^cases:.*\n(?:\s*(?:#.*)?\n)*( *)-", re.MULTILINE)
+_BEFORE_THE_NEXT_KEY = re.compile(r"^(?:(?:#.*)?\n)*\Z", re.MULTILINE)
 
 
 def case_from(history: History, name: str | None) -> Case:
@@ -29,7 +30,11 @@ def case_from(history: History, name: str | None) -> Case:
     calls = [
         read_call(node | {"system": [], "messages": []}, history.pool) for node in history.calls()
     ]
-    evaluators: list[Case] = [{"RoutedTo": calls[-1].agent_name}] if calls else []
+    at_the_end = {
+        call.executor_id.partition("/")[0] for call in calls if call.step == calls[-1].step
+    }
+    was_routed = len(at_the_end) == 1 and "[" not in calls[-1].executor_id  # not a map's item
+    evaluators: list[Case] = [{"RoutedTo": calls[-1].agent_name}] if was_routed else []
     for call in (each for made in calls for each in made.reply.tool_calls):
         expected = {"CalledTool": {"name": call.name, "arguments": jsonable(call.arguments)}}
         if expected not in evaluators and not call.name.startswith("transfer_to_"):
@@ -47,20 +52,38 @@ def as_yaml(cases: list[Case]) -> str:
 
 
 def add_to_file(case: Case, path: Path) -> None:
-    """At its end, so that its comments and layout stay."""
-    text = Document.read(path).text if path.exists() else "cases:\n"
-    indent = found[1] if (found := _FIRST_ITEM.search(text)) else ""
-    added = "\n" * (not text.endswith("\n")) + textwrap.indent(as_yaml([case]), indent)
-    text += added.replace("\n", "\r\n") if "\r\n" in text else added
+    """As its last case. A YAML file keeps its comments and layout."""
+    is_json = path.suffix.lower() == ".json"
+    empty = '{"cases": []}' if is_json else "cases:\n"
+    saved = Document.read(path).text if path.exists() else empty
+    text = saved.removeprefix("\ufeff").replace("\r\n", "\n")
     try:
-        *others, last = yaml.safe_load(text)["cases"]
+        fields = (json.loads if is_json else yaml.safe_load)(text)
+        others = fields["cases"] or []
+        fields["cases"] = [*others, case]
+        if is_json:
+            text = json.dumps(fields, ensure_ascii=False, indent=2) + "\n"
+        elif yaml.safe_load(text := _with_item(text, case)) != fields:
+            raise ValueError
     except (yaml.YAMLError, LookupError, TypeError, ValueError):
-        others, last = [], None
-    if last != case:
-        raise InvalidInputError(f"{path} must be YAML that ends with its list of `cases`.")
+        problem = "must have a list of `cases`, in YAML with a dash for each"
+        raise InvalidInputError(f"{path} {problem}.") from None
     if any(isinstance(other, dict) and other.get("name") == case["name"] for other in others):
         raise InvalidInputError(f"{path} has a case {case['name']!r}. Choose another --name.")
-    Document(text).save(path)
+    mark, line_end = "\ufeff" * saved.startswith("\ufeff"), "\r\n" if "\r\n" in saved else "\n"
+    Document(mark + text.replace("\n", line_end)).save(path)
+
+
+def _with_item(text: str, case: Case) -> str:
+    text += "\n" * (not text.endswith("\n"))
+    root: Any = yaml.compose(text)
+    [(key, cases)] = [pair for pair in root.value if pair[0].value == "cases"]
+    if not cases.value:
+        rest = text[cases.end_mark.index :].removeprefix("\n")
+        return f"{text[: key.end_mark.index]}:\n{as_yaml([case])}{rest}"
+    item = textwrap.indent(as_yaml([case]), " " * cases.start_mark.column)
+    end = len(_BEFORE_THE_NEXT_KEY.sub("", text[: cases.end_mark.index]))
+    return text[:end] + item + text[end:]
 
 
 def _turns_in(history: History) -> Iterator[object]:
@@ -86,7 +109,7 @@ def _turn_for(history: History, node: Any) -> Iterator[object]:
     match history.pool.expand(node):
         case {"$type": "agentflow.PortAnswer", "value": value}:
             yield from _answers(history, iter([value]))
-        case {"$message": _} | [{"$message": _}, *_] | {"$type": "agentflow.Document"}:
+        case {"$message": _} | [{"$message": _}, *_]:
             yield readable(node, history.pool)
         case value:
             yield plain(value)

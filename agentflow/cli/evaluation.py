@@ -1,5 +1,6 @@
 """`agentflow eval`: running a dataset, and saying what got better or worse."""
 
+import json
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -13,13 +14,21 @@ from agentflow.cli.output import note
 from agentflow.cli.tables import print_table
 from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError, RunStateError
-from agentflow.evals.datasets import Cases, check_inputs, read_dataset, unchecked_in
+from agentflow.evals.datasets import (
+    Cases,
+    check_inputs,
+    evaluators_in,
+    never_offered,
+    read_dataset,
+    unchecked_in,
+)
 from agentflow.evals.evaluators import Judge
 from agentflow.evals.experiment import run_experiment
 from agentflow.evals.results import Report, Tally, is_noise, tallies
 from agentflow.evals.task import as_task
 from agentflow.limits import Limits
 from agentflow.messages.document import Document
+from agentflow.messages.texts import as_json
 from agentflow.support.ids import new_id
 from agentflow.support.secrets import without_keys
 
@@ -41,7 +50,9 @@ class Evaluation:
     async def carry_out(self) -> None:
         """Every file is checked before any model is loaded."""
         build, dataset = self.invocation.load(), read_dataset(self.cases)
-        old = tallies(_read_report(self.against)) if self.against else None
+        if (saved := self.invocation.output) and saved.exists() and saved.samefile(self.cases):
+            raise InvalidInputError(f"--save would write the report over the dataset {saved}.")
+        old = _comparable(_read_report(self.against), dataset) if self.against else None
         for warning in unchecked_in(dataset):
             note(f"warning: {warning}")
         store, _ = self.invocation.open(may_create=True)
@@ -61,14 +72,15 @@ class Evaluation:
         if self.invocation.output:
             text = EvaluationReportAdapter.dump_json(report, indent=1).decode()
             Document(without_keys(text)).save(self.invocation.output)
+        for warning in never_offered(dataset, report):
+            note(f"warning: {warning}")
         serve = replace(self.invocation, output=None).command("serve")
         note(f"Its runs have the metadata eval={labels['eval']}. To look at them: {serve}")
         self._conclude(tallies(report), old)
 
     def _give_judges_a_model(self, dataset: Cases) -> None:
-        evaluators = [*dataset.evaluators, *(e for case in dataset.cases for e in case.evaluators)]
         clients: dict[str | None, Any] = {}
-        for judge in (each for each in evaluators if isinstance(each, Judge)):
+        for judge in (each for each in evaluators_in(dataset) if isinstance(each, Judge)):
             if (spec := judge.model or self.invocation.model) not in clients:
                 clients[spec] = load_client(spec, base_url=self.invocation.base_url)
             judge.model = clients[spec]
@@ -87,6 +99,8 @@ class Evaluation:
             raise RunStateError(
                 f"{whole.rate:.0%} of the tries passed, and --min-pass is {least:g}."
             )
+        if broken := [name for name, was in (old or {}).items() if _broke(was, new[name])]:
+            raise RunStateError(f"These passed in {self.against}, and fail: {', '.join(broken)}.")
         if is_worse:
             raise RunStateError(f"It got worse than {self.against}.")
 
@@ -110,14 +124,30 @@ def _change(old: dict[str, Tally] | None, name: str, tally: Tally) -> list[str]:
     return [_in_words([(old[name], tally)]) if name in old else "new"]
 
 
+def _comparable(report: Report, dataset: Cases) -> dict[str, Tally]:
+    """The saved report's cases that the dataset still has, with the same inputs."""
+    inputs = {case.name: json.loads(without_keys(as_json(case.inputs))) for case in dataset.cases}
+    same = {
+        name
+        for case in report.cases
+        if inputs.get(name := case.source_case_name or case.name) == case.inputs
+    }
+    old = tallies(report)
+    if not same:
+        raise InvalidInputError("The saved report has none of these cases, by name and inputs.")
+    if others := [name for name in old if name not in same]:
+        note(f"warning: Not compared, as they are gone or have other inputs: {', '.join(others)}.")
+    return {name: tally for name, tally in old.items() if name in same}
+
+
+def _broke(old: Tally, new: Tally) -> bool:
+    """No gain elsewhere makes up for this."""
+    return (old.rate, new.rate) == (1, 0)
+
+
 def _compare(old: dict[str, Tally], new: dict[str, Tally]) -> bool:
     """Prints how the cases that both have compare, and gives whether they are really worse."""
-    if gone := [name for name in old if name not in new]:
-        note(f"warning: Left out, as only the saved report has them: {', '.join(gone)}.")
-    if not (pairs := [(old[name], new[name]) for name in new if name in old]):
-        raise InvalidInputError(
-            "The saved report has none of these cases, so nothing was compared."
-        )
+    pairs = [(old[name], new[name]) for name in old]
     before, after = (Tally.of(side) for side in zip(*pairs, strict=True))
     rates = [sum(each.rate for each in side) / len(pairs) for side in zip(*pairs, strict=True)]
     spent = f"{before.tokens / before.tries:,.0f} to {after.tokens / after.tries:,.0f} tokens a try"
@@ -137,7 +167,7 @@ def _in_words(pairs: list[tuple[Tally, Tally]]) -> str:
 
 
 def _has_repeats(pairs: list[tuple[Tally, Tally]]) -> bool:
-    return all(side.tries > 1 for pair in pairs for side in pair)
+    return any(side.tries > 1 for pair in pairs for side in pair)
 
 
 def _read_report(path: Path) -> Report:

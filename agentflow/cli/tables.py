@@ -70,7 +70,7 @@ def _rows_of(run: dict[str, Any]) -> Iterator[Row]:
     def at(time: str) -> str:
         return local_time(datetime.fromisoformat(time))
 
-    for name in ("id", "workflow", "title", "status", "steps", "forked_from"):
+    for name in ("id", "workflow", "title", "status", "error", "steps", "forked_from"):
         if run[name] not in (None, ""):
             yield name.replace("_", " "), str(run[name])
     yield "created", at(run["created"])

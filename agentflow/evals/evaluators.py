@@ -24,15 +24,14 @@ _JUDGING = (
 @checked(InvalidInputError)
 @dataclass(repr=False)
 class RoutedTo(Evaluator[Any, Any, Any]):
-    """Passes if `agent` was the last to take a turn."""
+    """Passes if `agent` was the last to take a turn, or one of several who were at once."""
 
     agent: str
 
     def evaluate(self, ctx: Context) -> EvaluationReason:
-        last = _noted(ctx, "last_agent")
-        return _verdict(
-            last == self.agent, f"It ended with {last or 'no agent'}, not {self.agent}."
-        )
+        last = _noted(ctx, "last_agents")
+        problem = f"It ended with {', '.join(last) or 'no agent'}, not {self.agent}."
+        return _verdict(self.agent in last, problem)
 
 
 @checked(InvalidInputError)
@@ -93,7 +92,11 @@ class Judge(Evaluator[Any, Any, Any]):
     """
 
     rubric: str
-    model: Any = None
+    model: Any = None  # pydantic-evals makes a schema of this annotation
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, ChatClient | str | None):
+            raise InvalidInputError(f"Judge takes a client or a spec as model, not {self.model!r}.")
 
     async def evaluate(self, ctx: Context) -> EvaluationReason:
         if "error" in ctx.attributes:
@@ -104,9 +107,10 @@ class Judge(Evaluator[Any, Any, Any]):
             "inputs": jsonable(ctx.inputs),
             "tool_calls": ctx.attributes.get("tool_calls", []),
         }
-        record |= (
-            {"expected": jsonable(ctx.expected_output)} if ctx.expected_output is not None else {}
-        )
+        if ctx.expected_output is not None:
+            record["expected"] = jsonable(ctx.expected_output)
+        if wait := ctx.attributes.get("waiting_for"):
+            record["unfinished"] = f"The assistant is waiting for {wait}."
         text = json.dumps(record | {"reply": as_text(ctx.output)}, ensure_ascii=False, indent=1)
         judge = self.model.as_agent("judge", instructions=_JUDGING, output_type=Verdict)
         verdict = (await judge.run(f"The record:\n{text}\n\nThe rule: {self.rubric}")).value

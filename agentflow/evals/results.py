@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic_evals.reporting import EvaluationReport, ReportCase
 
+from agentflow.messages.texts import as_json
+
 Report = EvaluationReport[Any, Any, Any]
 
 _LEVEL = 0.05
@@ -34,19 +36,14 @@ class Tally:
         parts = list(parts)
         costs = [part.cost for part in parts if part.cost is not None]
         shown = next((part for part in parts if part.problem), parts[0])
-        counts = (
-            sum(getattr(part, name) for part in parts) for name in ("passed", "tries", "tokens")
-        )
-        passed, tries, tokens = counts
-        seconds = sum(part.seconds for part in parts)
         return cls(
-            passed,
-            tries,
-            tokens,
-            sum(costs) if costs else None,
-            seconds,
-            shown.problem,
-            shown.run_id,
+            passed=sum(part.passed for part in parts),
+            tries=sum(part.tries for part in parts),
+            tokens=sum(part.tokens for part in parts),
+            cost=sum(costs) if costs else None,
+            seconds=sum(part.seconds for part in parts),
+            problem=shown.problem,
+            run_id=shown.run_id,
         )
 
 
@@ -66,28 +63,40 @@ def tally_of(case: ReportCase[Any, Any, Any]) -> Tally:
     problems = [
         *filter(None, [case.attributes.get("error")]),
         *(
-            each.reason or f"{name} failed."
+            each.reason or _mismatch(name, case)
             for name, each in case.assertions.items()
             if not each.value
         ),
         *(f"{each.name} broke: {each.error_message}" for each in case.evaluator_failures),
     ]
-    tokens, cost = int(case.metrics.get("run_tokens", 0)), case.metrics.get("run_cost")
-    run_id = case.attributes.get("run_id", "")
+    problem = next(iter(problems), "")
+    if problem and (wait := case.attributes.get("waiting_for")):
+        problem += f" The run was waiting for {wait}."
     return Tally(
-        not problems, 1, tokens, cost, case.task_duration, next(iter(problems), ""), run_id
+        passed=int(not problems),
+        tries=1,
+        tokens=int(case.metrics.get("run_tokens", 0)),
+        cost=case.metrics.get("run_cost"),
+        seconds=case.task_duration,
+        problem=problem,
+        run_id=case.attributes.get("run_id", ""),
     )
+
+
+def _mismatch(evaluator: str, case: ReportCase[Any, Any, Any]) -> str:
+    expected = case.expected_output
+    wanted = "" if expected is None else f", where the case expects {as_json(expected):.200}"
+    return f"{evaluator} failed on the output {as_json(case.output):.200}{wanted}."
 
 
 def is_noise(pairs: list[tuple[Tally, Tally]]) -> bool:
     """Whether dealing each case's tries to the two sides at random would differ as much.
 
-    That is Fisher's exact test, over all the cases. A change in every one of several tries counts
-    as real however few they are.
+    That is Fisher's exact test, over all the cases. A change in every try of each case that
+    changed counts as real, however few they are.
     """
     changed = {(old.rate, new.rate) for old, new in pairs if old.rate != new.rate}
-    is_steady = all(side.rate in (0, 1) and side.tries > 1 for pair in pairs for side in pair)
-    if is_steady and len(changed) == 1:
+    if changed in ({(0, 1)}, {(1, 0)}):
         return False
     chances = {0: 1.0}  # by the number of passes on the new side
     for old, new in pairs:

@@ -11,11 +11,16 @@ from pydantic_evals import increment_eval_metric, set_eval_attribute
 
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.evals.turns import Answer, turns_in
-from agentflow.events import AgentResponseEvent, RequestInfoEvent, ToolCallEvent
+from agentflow.events import (
+    AgentResponseEvent,
+    RequestInfoEvent,
+    SuperStepStartedEvent,
+    ToolCallEvent,
+)
 from agentflow.limits import Limits
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse
-from agentflow.messages.texts import is_a_reply, jsonable, text_of
+from agentflow.messages.texts import as_json, is_a_reply, jsonable, text_of
 from agentflow.models.events import ModelCallEvent
 from agentflow.runtime.run import Run
 from agentflow.stores import MemoryStore, Store
@@ -54,6 +59,9 @@ def as_task(
             await _Conversation(run, answer, limits, deps).hold(turns_in(workflow, inputs))
         finally:
             await _note(run, own_store)
+        if run.wakes_at:  # or else a server, or `runs wake`, would go on with a test
+            async with run.resume_stream(deps=deps) as stream:
+                await stream.cancel()
         return _output_of(run)
 
     task.__name__ = workflow.name
@@ -104,30 +112,51 @@ class _Conversation:
 
 async def _note(run: Run, store: Store) -> None:
     """A call counts once a model has asked for it, whether or not it then ran."""
-    calls, agents = [], []
+    kept = []  # a quiet agent's calls too
     with suppress(RunStateError):  # it was refused before it was stored
-        kept = await store.list_calls(run.id) if store.keep_calls else []  # a quiet agent's too
-        calls = [(call.name, call.arguments) for each in kept for call in each.reply.tool_calls]
+        kept = await store.list_calls(run.id) if store.keep_calls else []
+    calls = [(call.name, call.arguments) for each in kept for call in each.reply.tool_calls]
     for event in run.events:
         match event:
             case ToolCallEvent(call=call) | RequestInfoEvent(
                 ExternalRequest(data=ToolApprovalRequest() as call)
             ):
                 calls.append((call.name, call.arguments))
-            case ModelCallEvent(author_name=name):
-                agents.append(name)
-            case AgentResponseEvent(response=AgentResponse(messages=[*_, last])):
-                agents.append(last.author_name or "")
     described = [{"name": name, "arguments": jsonable(arguments)} for name, arguments in calls]
     set_eval_attribute("run_id", run.id)
-    set_eval_attribute("last_agent", agents[-1] if agents else None)
+    set_eval_attribute("last_agents", _last_agents(run))
     set_eval_attribute(
         "tool_calls", [each for n, each in enumerate(described) if each not in described[:n]]
     )
+    set_eval_attribute("tools", sorted({tool["name"] for call in kept for tool in call.tools}))
+    set_eval_attribute("waiting_for", _waiting_for(run))
     increment_eval_metric("model_calls", run.usage.model_calls)
     increment_eval_metric("run_tokens", run.usage.total_tokens)
     if run.usage.cost is not None:
         increment_eval_metric("run_cost", run.usage.cost)
+
+
+def _last_agents(run: Run) -> list[str]:
+    """In the last step that had any, each node's last speaker, and whose model it asked last."""
+    last: dict[tuple[str, str], str] = {}
+    step: dict[tuple[str, str], str] = {}
+    for event in run.events:
+        match event:
+            case SuperStepStartedEvent():
+                last, step = step or last, {}
+            case ModelCallEvent(executor_id=path, author_name=name):
+                step[path.partition("/")[0], "asked"] = name
+            case AgentResponseEvent(path, AgentResponse(messages=[*_, message])):
+                step[path.partition("/")[0], "spoke"] = message.author_name or ""
+    return sorted({*(step or last).values()} - {""})
+
+
+def _waiting_for(run: Run) -> str | None:
+    if not run.pending_requests:
+        return "the end of a sleep" if run.wakes_at else None
+    data = run.pending_requests[0].data
+    is_approval = isinstance(data, ToolApprovalRequest)
+    return f"approval of {data.name}" if is_approval else f"an answer to {as_json(data):.80}"
 
 
 def _output_of(run: Run) -> Any:

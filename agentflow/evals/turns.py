@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from agentflow.errors import InvalidInputError
+from agentflow.messages.document import Document
 from agentflow.workflow.hosting import input_for, takes
 from agentflow.workflow.workflow import Workflow
 
@@ -32,5 +33,8 @@ def _turn(workflow: Workflow, given: object) -> object:
     if isinstance(given, str):
         return input_for(workflow, given)
     if takes(workflow, ""):
+        match given:
+            case {"name": str(name), "text": str(text)}:
+                return input_for(workflow, Document(text, name))
         raise InvalidInputError(f"{given!r:.60} is not text. In YAML, put it in quotes.")
     return input_for(workflow, json.dumps(given, default=str), is_json=True)

@@ -8,7 +8,19 @@ import pytest
 import yaml
 from pydantic_evals import Case, Dataset
 
-from agentflow import Approve, InvalidInputError, Limits, Refuse, ToolCall, executor, tool
+from agentflow import (
+    Approve,
+    ChatClient,
+    Document,
+    InvalidInputError,
+    Limits,
+    Refuse,
+    RunStatus,
+    ToolCall,
+    WorkflowContext,
+    executor,
+    tool,
+)
 from agentflow.cli.cases import add_to_file, case_from
 from agentflow.evals import CalledTool, Judge, MaxModelCalls, NeverCalled, RoutedTo, as_task
 from agentflow.evals.datasets import check_inputs, read_dataset, unchecked_in
@@ -16,6 +28,8 @@ from agentflow.evals.results import Tally, is_noise, tallies
 from agentflow.stores import MemoryStore
 from agentflow.stores.log import RunLog
 from agentflow.testing import ScriptedClient
+from orchestrations import ConcurrentBuilder, SequentialBuilder
+from orchestrations.recipes.translate import translate
 from tests.cli.conftest import Command
 from tests.flows import Signal, guessing_game
 from tests.kit import Answering, chain
@@ -158,10 +172,15 @@ async def test_a_judge_sees_the_record_and_its_client_is_not_saved():
         ({"name": "first", "inputs": "Hi"}, "Duplicate case name: 'first'"),
         ({"name": "a", "inputs": ["Hi", True]}, "Case 'a', inputs: True is not text"),
         ({"name": "a", "inputs": [{"answer": True}]}, "Case 'a', inputs: It must begin"),
+        ({"inputs": "Hi", "evaluators": [{"MaxDuration": "fast"}]}, "2': evaluators: MaxDuration"),
+        ({"inputs": "Hi", "evaluators": [{"MaxToolCalls": 1}]}, "2': .*MaxToolCalls reads spans"),
+        ({"inputs": "Hi", "evaluators": [{"Judge": {"rubric": "x", "model": 5}}]}, "2', .*a spec"),
+        ({"inputs": "Hi", "evaluators": [{"RoutedTo": "a", "Judge": "b"}]}, "2': .*own dash"),
         ("Hi", "case 2: write its message as `inputs`"),
     ],
 )
-def test_a_mistake_in_a_dataset_is_named_by_its_case_and_field(folder, case, problem):
+def test_a_mistake_in_a_dataset_is_named_by_its_case_and_field(folder, case, problem, monkeypatch):
+    monkeypatch.setattr("agentflow.evals.datasets.get_tracer_provider", object)
     (file := folder / "cases.yaml").write_text(
         yaml.dump({"cases": [{"name": "first", "inputs": "Hi"}, case]})
     )
@@ -182,6 +201,7 @@ def test_a_file_from_windows_is_read_and_what_nothing_checks_is_warned_of(folder
     [
         ([(3, 2, 3)], True),
         ([(3, 0, 3), (3, 3, 3)], False),
+        ([(3, 0, 3), (2, 2, 3)], False),  # a flaky case hides no broken one
         ([(9, 4, 10)], True),  # Fisher's p is 0.057
         ([(9, 3, 10)], False),  # and here 0.020
         ([(3, 2, 3)] * 5, True),  # 2 / 2**5
@@ -214,6 +234,106 @@ async def test_a_stored_run_becomes_a_case_that_does_the_same(folder):
     ]
 
 
+def saying(text):
+    async def answer(request, write):
+        return '{"score": 10, "reason": "Good."}' if request.output_schema else text
+
+    return Answering(answer)
+
+
+@pytest.mark.parametrize(
+    ("build", "input", "routed_to"),
+    [
+        (lambda: SequentialBuilder(desk().as_agent("inner")).build(), "Hi", ["clerk"]),
+        (lambda: ConcurrentBuilder(*map(saying("Yes.").as_agent, "ab")).build(), "Hi", []),
+        (lambda: translate(saying("Pumpen"), "de"), Document("# Pumps\n\nTaps\n", "a.md"), []),
+    ],
+    ids=["nested", "concurrent", "document"],
+)
+async def test_a_case_made_of_a_run_passes_on_its_workflow(folder, build, input, routed_to):
+    run = await build().run(input, store=(store := MemoryStore()))
+    case = case_from(await RunLog(store, run.id).read_history(), "c")
+    add_to_file(case, file := folder / "cases.json")
+    report = await read_dataset(file).evaluate(as_task(build()), progress=False)
+    assert [each["RoutedTo"] for each in case["evaluators"]] == routed_to
+    assert (tallies(report)["c"].problem, report.cases[0].output) == ("", run.text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffcases:\r\n  - inputs: Hi # mine\r\n",
+        "cases:\n- inputs: |\n    Hi\n\n# mine\nevaluators:\n- MaxModelCalls: 2\n",
+        "cases: []\n# mine\nname: d",
+        "cases:\n# mine\nname: d\n",
+    ],
+)
+def test_a_case_is_added_to_a_file_as_people_save_it(folder, text):
+    (file := folder / "cases.yaml").write_bytes(text.encode())
+    add_to_file({"name": "new", "inputs": "Bye"}, file)
+    saved = file.read_bytes().decode()
+    assert read_dataset(file).cases[-1].inputs == "Bye"
+    assert ("# mine" in saved, saved[0], "\r" in saved) == (True, text[0], "\r" in text)
+
+
+def test_a_repeated_key_is_refused(folder):
+    (file := folder / "cases.yaml").write_text("cases:\n- inputs: a\n  inputs: b\n")
+    with pytest.raises(InvalidInputError, match="line 3 repeats the key 'inputs'"):
+        read_dataset(file)
+
+
+async def test_a_case_that_is_left_waiting_says_so_and_is_never_woken():
+    @executor
+    async def nap(text: str, ctx: WorkflowContext[None]) -> str:
+        await ctx.sleep(60)
+        return text
+
+    store, judge = MemoryStore(), ScriptedClient('{"reason": "No.", "keeps_the_rule": false}')
+    report = await evaluated(as_task(chain(nap), store=store), "Hi", Judge("It greets.", judge))
+    assert tallies(report)["c"].problem == "No. The run was waiting for the end of a sleep."
+    assert "waiting for the end of a sleep" in judge.requests[0].messages[-1].text
+    assert [run.status for run in await store.list_runs()] == [RunStatus.CANCELLED]
+
+
+def test_the_command_misleads_no_one(folder):
+    def evaluate(cases, *options):
+        (folder / "cases.yaml").write_text(yaml.dump({"cases": cases}))
+        return Command(folder)("eval", f"{__name__}:desk", "cases.yaml", *options)
+
+    cases = [
+        {"name": "pays", "inputs": "Refund 7", "evaluators": [{"CalledTool": "refund"}]},
+        {"name": "saves", "inputs": "Refund 8", "evaluators": [{"NeverCalled": "refund"}]},
+        {"name": "typo", "inputs": "Hi", "evaluators": [{"NeverCalled": "refnd"}]},
+        {"name": "42", "inputs": "Hi", "expected_output": 42, "evaluators": ["EqualsExpected"]},
+    ]
+    assert "over the dataset" in evaluate(cases, "--save", "cases.yaml").stderr
+    old = evaluate(cases, "--save", "old.json")
+    assert "No model was offered a tool 'refnd'" in old.stderr
+    assert 'on the output "Done.", where the case expects 42.' in old.stdout
+    cases[2]["inputs"] = "Hello"
+    new = evaluate(cases, "--against", "old.json", "--set", "prompt=Say no.")
+    assert (new.returncode, "the same" in new.stdout) == (1, True)
+    assert "and fail: pays." in new.stderr
+    assert "have other inputs: typo." in new.stderr
+
+
+def opening_hours(model: ChatClient, prompt: str):
+    return chain(model.as_agent("desk", instructions=prompt, temperature=0, max_output_tokens=40))
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(600)
+def test_the_command_fails_a_broken_prompt_on_the_embedded_model(folder, embedded):
+    def evaluate(prompt, *options):
+        target = f"{__name__}:opening_hours", "cases.yaml", "--model", "local"
+        return Command(folder)("eval", *target, "--set", f"prompt={prompt}", *options)
+
+    case = "{name: opens, inputs: When does the shop open?, evaluators: [Contains: '7:45']}"
+    (folder / "cases.yaml").write_text(f"cases: [{case}]")
+    assert evaluate("You work in a shop. It opens at 7:45.", "--save", "old.json").returncode == 0
+    assert "and fail: opens." in evaluate("You work in a shop.", "--against", "old.json").stderr
+
+
 def test_the_command_fails_a_broken_prompt_and_goes_on_past_a_broken_case(folder):
     def evaluate(*options):
         return agentflow("eval", f"{__name__}:desk", "cases.json", "--repeat", "2", *options)
@@ -239,7 +359,7 @@ def test_the_command_fails_a_broken_prompt_and_goes_on_past_a_broken_case(folder
     assert [line.split()[:2] for line in old.stdout.splitlines()[1:5]] == [
         *(["refund", "2/2"], ["boom", "0/2"], ["hello", "2/2"], ["All", "4/6"])
     ]
-    assert "it fell over" in agentflow("runs", "show", old.stdout.split()[-1][:-1], "--json").stdout
+    assert "it fell over" in agentflow("runs", "show", old.stdout.split()[-1][:-1]).stdout
     assert evaluate("--against", "old.json", "--min-pass", "0.6").returncode == 0
     new = evaluate("--against", "old.json", "--set", "prompt=Say no.")
     assert (new.returncode, "67% to 33%, worse;" in new.stdout) == (1, True)
