@@ -70,6 +70,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "temporal" in item.fixturenames or item.path.parent.name == "temporal":
             item.add_marker("temporal")
+        if "postgres" in item.fixturenames or "postgres" in item.name.partition("[")[2].lower():
+            item.add_marker("servers")
 
 
 @pytest.fixture(scope="session")

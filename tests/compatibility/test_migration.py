@@ -34,6 +34,7 @@ async def assert_whole(store):
     assert await scenarios.outcomes("handoff", store, "handoff") == expected(store)["handoff"]
 
 
+@pytest.mark.slow
 async def test_a_kill_at_each_moment_loses_nothing(place):
     listed, kills = await migrate(place, "killed")
     assert listed == RUNS

@@ -83,6 +83,7 @@ async def test_mistakes_are_plain_errors():
             raise KeyError
 
 
+@pytest.mark.servers
 def test_the_server_outlives_an_mcp_server_and_later_runs_get_their_tools(shop, service, tmp_path):
     def ask(text):
         run = served.at_rest(served.begin("shop", text))

@@ -68,6 +68,7 @@ def texts(task):
 
 
 @pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.servers
 async def test_a_conversation_with_an_approval_across_a_restart(shop_server, streaming):
     async with connected(url := f"{shop_server.url}/a2a/shop", streaming) as client:
         task, _ = await send(client, first := message("Refund 7"))

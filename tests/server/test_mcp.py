@@ -38,6 +38,7 @@ async def connected(url, mode="auto", fill=None, caller="ann"):
 
 
 @ERAS
+@pytest.mark.servers
 async def test_a_conversation_with_an_approval_across_a_restart(shop_server, mode):
     fill, progress = filling("cancel", {"approve": True}), []
 
@@ -60,6 +61,7 @@ async def test_a_conversation_with_an_approval_across_a_restart(shop_server, mod
     assert len(payments(shop_server.folder)) == 1
 
 
+@pytest.mark.servers
 async def test_an_approval_is_given_after_a_restart_within_one_call(shop_server):
     async def fill(context, params):
         shop_server.restart()

@@ -44,6 +44,7 @@ def parts(state):
     ]
 
 
+@pytest.mark.servers
 def test_ag_ui_holds_a_conversation_with_an_approval_across_a_restart(connect, shop_server):
     do = connect("ag_ui")
     asked = do("say", "Refund 7")
@@ -98,6 +99,7 @@ def test_ag_ui_shows_a_customer_what_followed_someone_elses_approval(connect, sh
     assert [text for name, text in words(after) if name] == ["That needs a yes. ", PAID]
 
 
+@pytest.mark.servers
 def test_the_ai_sdk_holds_a_conversation_with_an_approval_across_a_restart(connect, shop_server):
     do = connect("ai_sdk")
     *_, explanation, call = parts(do("say", "Refund 7"))

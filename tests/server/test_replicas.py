@@ -32,7 +32,7 @@ from tests.server.test_retries import PATH, result, user
 from tests.server.test_runs import until_a_token
 from tests.services import Postgres
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.servers, pytest.mark.usefixtures("folder")]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

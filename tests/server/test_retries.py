@@ -23,7 +23,7 @@ from tests.services import until
 
 PATH = "/v1/chat/completions"
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.servers, pytest.mark.usefixtures("folder")]
 
 
 def user(text):

@@ -92,6 +92,7 @@ def test_a_scripts_run_can_be_answered_and_another_workflows_is_not_there(server
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.servers
 def test_a_run_and_its_stream_go_on_after_a_restart(how, tmp_path):
     (hold := tmp_path / "hold").touch()
     server = Served(tmp_path)

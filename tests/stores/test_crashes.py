@@ -31,6 +31,7 @@ def database(store_name, request):
     return request.getfixturevalue("postgres") if store_name == "PostgresStore" else None
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_unbroken_one_and_repeats_nothing_recorded(store_name, database):
     assert crash(store_name, 6, database)["runs"] > 0
 

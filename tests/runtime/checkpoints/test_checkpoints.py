@@ -242,6 +242,7 @@ async def test_an_attribute_that_no_store_keeps_is_warned_of():
     assert "self.last during a run, but that attribute is not saved" in warning
 
 
+@pytest.mark.slow
 async def test_many_runs_share_one_store_and_no_marker(anyio_backend):
     async def echo(request, write):
         last = request.messages[-1]
