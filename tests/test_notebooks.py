@@ -9,13 +9,14 @@ import nbformat
 import pytest
 
 NOTEBOOKS = sorted(Path(__file__).parent.parent.glob("notebooks/*.ipynb"))
-MODELS = {"embedded": "load_client(", "embedder": "LocalEmbedder("}
+MODELS = {"embedded": r"load_client\(", "embedder": r"LocalEmbedder\(|routing=True"}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
 def executed(path):
     notebook = nbformat.read(path, as_version=4)
-    return nbclient.execute(notebook, timeout=None, coalesce_streams=True, record_timing=False)
+    options = {"timeout": None, "coalesce_streams": True, "record_timing": False}
+    return nbclient.execute(notebook, cwd=str(Path(path).parent), **options)
 
 
 def check(notebook):
@@ -41,7 +42,7 @@ def test_it_was_saved_from_one_whole_run_that_names_its_model(path):
 def test_it_runs_on_the_embedded_model(path, request):
     source = path.read_text(encoding="utf-8")
     for fixture, sign in MODELS.items():
-        if sign in source:
+        if re.search(sign, source):
             request.getfixturevalue(fixture)  # which skips if the hub doesn't serve it
     check(executed(path))
 
