@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
@@ -54,6 +55,10 @@ class ExampleRouting:
 
     def among(self, start: str, descriptions: Mapping[str, str]) -> Self:
         """With the `descriptions` of the start agent's targets as examples too."""
+        if not find_spec("numpy"):
+            raise WorkflowBuildError(
+                'with_routing needs agentflow\'s `routing` extra: pip install ".[routing]".'
+            )
         if strangers := [name for name in self.examples if name not in (start, *descriptions)]:
             raise WorkflowBuildError(
                 f"with_routing has examples for {strangers[0]!r}, who is no target of {start!r}. "

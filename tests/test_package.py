@@ -129,3 +129,36 @@ def test_no_module_imports_itself_by_any_route():
     graph = grimp.build_graph(*PACKAGES, cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100
+
+
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["babel", "numpy", "py3langid"]))
+from agentflow import WorkflowBuildError
+from agentflow.testing import ScriptedClient
+from orchestrations import HandoffBuilder
+from orchestrations.recipes.translate import translate
+from providers import OpenAIEmbedder
+
+text, good = "the shop is open on every weekday", '{"score": 10, "reason": "Good."}'
+model = ScriptedClient(text, "der Laden ist an jedem Werktag offen", good)
+[result] = translate(model, to="German").run_sync(text).outputs
+print(result.passed, result.rounds)
+a, b = map(model.as_agent, "ab")
+try:
+    embedder = OpenAIEmbedder("m", api_key="k")
+    HandoffBuilder(a).with_handoffs(a, b).with_routing(embedder, {b: ["Hi"]}).build()
+except WorkflowBuildError as error:
+    print(error)
+"""
+
+
+def test_the_base_install_is_light_and_says_what_an_extra_would_add(installed):
+    [metadata] = installed.glob("*.dist-info/METADATA")
+    base = re.findall(r"^Requires-Dist: ([\w-]+)[^;\n]*$", metadata.read_text("utf-8"), re.M)
+    assert "openai" in base
+    assert not {"babel", "numpy", "py3langid"} & {*base}
+    command = [sys.executable, "-c", WITHOUT_EXTRAS]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("True 2\nwith_routing needs agentflow's `routing` extra")
+    assert "without agentflow's `translate` extra" in done.stderr

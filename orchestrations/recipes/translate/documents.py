@@ -16,6 +16,7 @@ from agentflow import (
 from orchestrations.recipes.translate.checks import markup_problems
 from orchestrations.recipes.translate.formats import Format, format_of, rewrite
 from orchestrations.recipes.translate.formats.rewriter import Rewriter
+from orchestrations.recipes.translate.languages import HAS_EXTRA
 from orchestrations.recipes.translate.loop import Settings
 from orchestrations.recipes.translate.memory import Memory
 from orchestrations.recipes.translate.messages import Outcome, Task
@@ -65,7 +66,12 @@ class Splitter(Executor):
                 f"{document.name!r} is taken for plain text, so its own markup may be damaged. To "
                 "choose, set format to text, markdown, po or json."
             )
-        if not language.is_detectable:
+        if not HAS_EXTRA:
+            warnings.append(
+                "No draft's language is detected, and no plural rules are known, without "
+                'agentflow\'s `translate` extra: pip install ".[translate]".'
+            )
+        elif not language.is_detectable:
             warnings.append(
                 f"We can't detect {language.name}, so only the evaluator checks for it."
             )

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
@@ -13,6 +14,8 @@ from agentflow import InvalidInputError
 
 _IN_TWO_SCRIPTS = ("az", "bs", "kk", "ku", "sr", "uz")
 _DETECTED_AS = {"nb": "no", "fil": "tl"}
+
+HAS_EXTRA = all(map(find_spec, ("babel", "py3langid")))  # 110 MB with NumPy, so they are optional
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Language:
 
     @property
     def is_detectable(self) -> bool:
-        return self.code in _detector().labels
+        return HAS_EXTRA and self.code in _detector().labels
 
     @property
     def is_in_latin_script(self) -> bool | None:
@@ -75,7 +78,7 @@ def code_of(name_or_code: str) -> str | None:
 
 def chances(text: str) -> dict[str, float]:
     """The probability of each language's code, the likeliest first."""
-    return dict(_detector().rank(text))
+    return dict(_detector().rank(text)) if HAS_EXTRA else {"und": 0}
 
 
 def name_of(code: str) -> str:

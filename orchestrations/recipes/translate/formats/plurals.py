@@ -2,10 +2,11 @@
 
 from functools import cache
 
-from babel import Locale, UnknownLocaleError
-from babel.messages.plurals import get_plural
+from orchestrations.recipes.translate.languages import HAS_EXTRA, Language
 
-from orchestrations.recipes.translate.languages import Language
+if HAS_EXTRA:
+    from babel import Locale, UnknownLocaleError
+    from babel.messages.plurals import get_plural
 
 _USUAL_COUNTS = range(1000)
 
@@ -24,7 +25,9 @@ def categories(language: Language) -> set[str]:
     return found - {"one", "other"}
 
 
-def _locale(language: Language) -> Locale | None:
+def _locale(language: Language) -> "Locale | None":
+    if not HAS_EXTRA:
+        return None
     for tag in (language.tag, language.tag.partition("-")[0]):
         try:
             return Locale.parse(tag, sep="-")
