@@ -45,7 +45,7 @@ def best_of_each(
     """A case is a library and a size. They take turns, so that a slow spell hits them all."""
     rounds = [
         [measure(python, library, workload, size) for library, size in cases]
-        for _ in range(ROUNDS * REPEATS if workload == "start" else ROUNDS)
+        for _ in range(ROUNDS * REPEATS if workload.startswith("start") else ROUNDS)
     ]
     return [
         min(results, key=lambda result: result.get("seconds", 0))

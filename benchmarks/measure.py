@@ -26,7 +26,7 @@ async def measure(library: str, workload: str, size: int, repeats: int) -> dict[
     if make is None:
         return {}
     await make(1)()  # so that lazy imports are not counted
-    if workload == "start":
+    if workload.startswith("start"):
         return {"seconds": process_time()}
     results = []
     for _ in range(repeats):

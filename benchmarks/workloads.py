@@ -28,7 +28,8 @@ WORKLOADS = {
     "mapped": Workload("A map of 10,000 items, on SQLite", 10_000),
     "group_chat": Workload("A group chat of 200 turns", 200),
     "handoff": Workload("A handoff with 50 transfers", 50),
-    "start": Workload("Import, build and run in a new process", 1),
+    "start": Workload("In a new process: import, build and run one node", 1),
+    "start_agent": Workload("The same, for an agent's reply from a loopback server", 1),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, Never
 
 from agent_framework import Executor, Workflow, WorkflowBuilder, WorkflowContext, handler
 
-from benchmarks.workloads import CHUNK, NAP, Job
+from benchmarks.workloads import CHUNK, NAP, Job, model_name, server_url
 
 logging.getLogger("agent_framework").setLevel(logging.ERROR)  # it warns of every self-loop
 
@@ -73,8 +73,8 @@ def agent(name: str, chunks: int = 1, transfers: list[int] | None = None, **opti
     return af.Agent(Model(), name=name, **options)
 
 
-def chunks(count: int) -> Job:
-    workflow = WorkflowBuilder(start_executor=agent("a", count)).build()
+def streaming(speaker: Any, count: int) -> Job:
+    workflow = WorkflowBuilder(start_executor=speaker).build()
 
     async def job() -> None:
         assert (
@@ -83,6 +83,18 @@ def chunks(count: int) -> Job:
         )
 
     return job
+
+
+def chunks(count: int) -> Job:
+    return streaming(agent("a", count), count)
+
+
+def start_agent(count: int) -> Job:
+    from agent_framework.openai import OpenAIChatCompletionClient
+
+    model = model_name(count, is_paced=False)
+    client = OpenAIChatCompletionClient(model=model, base_url=server_url(), api_key="none")
+    return streaming(client.as_agent(name="a"), count)
 
 
 def many_runs(runs: int) -> Job:

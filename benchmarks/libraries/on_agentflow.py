@@ -109,6 +109,13 @@ def burst(count: int, is_paced: bool = False) -> Job:
     return streaming(OpenAIChatClient(model_name(count, is_paced), client=ready), count)
 
 
+def start_agent(count: int) -> Job:
+    from providers import OpenAIChatClient
+
+    model = model_name(count, is_paced=False)
+    return streaming(OpenAIChatClient(model, base_url=server_url(), api_key="none"), count)
+
+
 def paced(count: int) -> Job:
     return burst(count, is_paced=True)
 

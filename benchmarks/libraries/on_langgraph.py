@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send
 
-from benchmarks.workloads import CHUNK, NAP, Job, kilobyte, kilobyte_dict
+from benchmarks.workloads import CHUNK, NAP, Job, kilobyte, kilobyte_dict, model_name, server_url
 
 UNLIMITED = {"recursion_limit": 10**6}
 
@@ -53,7 +53,6 @@ def chunks(count: int) -> Job:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessageChunk
     from langchain_core.outputs import ChatGenerationChunk
-    from langgraph.graph import MessagesState
 
     class Model(BaseChatModel):
         @property
@@ -67,8 +66,21 @@ def chunks(count: int) -> Job:
             for _ in range(count):
                 yield ChatGenerationChunk(message=AIMessageChunk(content=CHUNK))
 
+    return streaming(Model(), count)
+
+
+def start_agent(count: int) -> Job:
+    from langchain_openai import ChatOpenAI
+
+    model = model_name(count, is_paced=False)
+    return streaming(ChatOpenAI(model=model, base_url=server_url(), api_key="none"), count)
+
+
+def streaming(model: Any, count: int) -> Job:
+    from langgraph.graph import MessagesState
+
     async def speak(state: MessagesState) -> dict[str, Any]:
-        return {"messages": [await Model().ainvoke(state["messages"])]}
+        return {"messages": [await model.ainvoke(state["messages"])]}
 
     graph = StateGraph(MessagesState).add_node(speak).add_edge(START, "speak").compile()
 

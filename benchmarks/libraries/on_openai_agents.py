@@ -54,5 +54,8 @@ def burst(count: int, is_paced: bool = False) -> Job:
     return streaming(OpenAIChatCompletionsModel(model_name(count, is_paced), client), count)
 
 
+start_agent = burst
+
+
 def paced(count: int) -> Job:
     return burst(count, is_paced=True)
