@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import product
 
 from agentflow.agents.agent_executor import AgentExecutor
+from agentflow.agents.chat_agent import ChatAgent
 from agentflow.errors import RunNotFoundError, RunStateError, StoreError
 from agentflow.graph.executor import Executor
 from agentflow.graph.map_node import MapNode
 from agentflow.graph.plan import Plan
-from agentflow.messages.requests import PortAnswer
+from agentflow.messages.requests import PortAnswer, ToolApprovalRequest
 from agentflow.runtime.control import Control
 from agentflow.runtime.delivery import open_mail
 from agentflow.runtime.state import Mail, RunState
@@ -48,17 +49,20 @@ async def _problem_with(plan: Plan, store: Store, run_id: str) -> str:
         for id, records in state.journals.items()
         if id in plan.nodes and not _knows_all(plan.nodes[id].executor, list(records), plan.renames)
     )
-    return " ".join([*checkpointer.changes.problems(state), *_undeliverable(plan, state), *nested])
+    stranded = *_undeliverable(plan, state), *_approvals_in_vain(plan, state)
+    return " ".join([*checkpointer.changes.problems(state), *stranded, *nested])
+
+
+def _nested_plan(executor: Executor) -> Plan | None:
+    if isinstance(executor, MapNode):
+        return executor.item_plan
+    agent = executor._agent if isinstance(executor, AgentExecutor) else None
+    return agent._plan if isinstance(agent, WorkflowAgent) else None
 
 
 def _knows_all(executor: Executor, keys: list[str], renames: Renames) -> bool:
     """Whether the nested nodes that these record keys name, by their digests, still exist."""
-    agent = executor._agent if isinstance(executor, AgentExecutor) else None
-    if isinstance(executor, MapNode):
-        plan = executor.item_plan
-    elif isinstance(agent, WorkflowAgent):
-        plan = agent._plan
-    else:
+    if (plan := _nested_plan(executor)) is None:
         return True
     inside: dict[str, list[str]] = {}
     for match in filter(None, map(_NESTED_NODE.search, keys)):
@@ -72,6 +76,28 @@ def _knows_all(executor: Executor, keys: list[str], renames: Renames) -> bool:
         if not inside:
             return True
     return False
+
+
+def _approvals_in_vain(plan: Plan, state: RunState) -> Iterator[str]:
+    for request in state.requests.values():
+        if isinstance(call := request.data, ToolApprovalRequest) and request.node_id in plan.nodes:
+            found = [*_has_tool(plan.nodes[request.node_id].executor, call, plan.renames)]
+            if found and not any(found):
+                yield (
+                    f"The run waits for approval of {call.name!r}, and this build has no such "
+                    f"tool. If it was renamed, add {line_to_add(call.name)}."
+                )
+
+
+def _has_tool(executor: Executor, call: ToolApprovalRequest, renames: Renames) -> Iterator[bool]:
+    """For each agent there that may have made the call, whether it may still have the tool."""
+    if plan := _nested_plan(executor):
+        for node in plan.nodes.values():
+            yield from _has_tool(node.executor, call, renames | plan.renames)
+    elif isinstance(executor, AgentExecutor) and isinstance(agent := executor._agent, ChatAgent):
+        extra, names = executor._options.tools, (call.name, renames.new_name(call.name))
+        if renames.new_name(call.agent_name) == agent.name:
+            yield callable(extra) or any(tool.name in names for tool in (*agent.tools, *extra))
 
 
 def _undeliverable(plan: Plan, state: RunState) -> Iterator[str]:

@@ -22,6 +22,7 @@ from agentflow import (
     tool,
 )
 from agentflow.stores import MemoryStore
+from agentflow.testing import ScriptedClient
 from orchestrations import (
     ConcurrentBuilder,
     GroupChatBuilder,
@@ -363,3 +364,17 @@ async def test_a_renamed_field_keeps_keys_and_answers_and_an_undeclared_one_warn
     assert (run.text, len(charges), warnings_in(run.events)) == ("True", 1, [])
     [warning] = warnings_in((await build(kind, of_class).resume(fork, store=store)).events)
     assert '{"Bill.total": "cents"}' in warning
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_the_check_names_a_run_whose_waiting_tool_is_gone(store, is_nested):
+    def build(name, renames):
+        gated = tool(lambda: "Paid.", name=name, requires_approval=True)
+        clerk = ScriptedClient(ToolCall(name)).as_agent("clerk", tools=[gated])
+        inner = WorkflowBuilder(clerk).with_renames(renames).build()
+        return WorkflowBuilder(inner.as_agent("team")).build() if is_nested else inner
+
+    await build("refund", {}).run("Refund me.", store=store, run_id="r")
+    assert "approval of 'refund'" in (await build("pay_back", {}).check_runs(store))["r"]
+    assert not await build("pay_back", {"refund": "pay_back"}).check_runs(store)
+    assert not await build("refund", {}).check_runs(store)
