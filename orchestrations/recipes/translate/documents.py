@@ -138,8 +138,11 @@ class Assembler(Executor):
             translations = {each.task.key: each.segment for each in [*job.remembered, *outcomes]}
             rewriter = Rewriter(job.document, self.settings.checks.language, translations)
             text = rewrite(job.format, rewriter)
-        if self.settings.memory is not None and outcomes:
-            self.settings.memory.merge_duplicates()
+        if (memory := self.settings.memory) is not None and outcomes:
+            for each in outcomes if self.strict else ():
+                if not each.segment.passed:
+                    memory.add(each.task, "")  # for a person to fill in
+            memory.merge_duplicates()
         failures = _failures(rewriter)
         if self.strict and failures:
             more = f" {len(failures) - 3:,} more did not pass." if failures[3:] else ""

@@ -153,3 +153,15 @@ def test_an_unusable_glossary_is_refused(tmp_path, saved, error):
     (path := tmp_path / "terms.csv").write_bytes(saved)
     with pytest.raises(InvalidInputError, match=f"terms.csv'.*{error}"):
         translate(Scripted(), glossary=path)
+
+
+async def test_under_strict_a_failing_segment_leaves_an_entry_to_fill_in(memory):
+    text, options = "Open 2 of the\nlarge valves.\n", {"memory": memory, "strict": True}
+    for _ in range(2):
+        with pytest.raises(ExecutorError, match="strict is set"):
+            await translated(text, "a.md", lambda _: "Öffne die Ventile.", **options)
+    entry = 'msgid "Open 2 of the large valves."\nmsgstr "'
+    assert memory.read_text().count(entry) == 1
+    memory.write_text(memory.read_text().replace(entry, f"{entry}Zwei Ventile auf."))
+    result, _ = await translated(text, "a.md", {}, **options)
+    assert result.text.split() == ["Zwei", "Ventile", "auf."]
