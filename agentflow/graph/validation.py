@@ -5,6 +5,7 @@ from agentflow.graph.edges import Chooser, Edge
 from agentflow.graph.executor import state_fields
 from agentflow.graph.node import Graph, Node
 from agentflow.graph.topology import reachable
+from agentflow.messages.message import ChatMessage
 from agentflow.support.error_text import name_some
 
 
@@ -43,6 +44,8 @@ def _check_edge(edge: Edge, source: Node, target: Node) -> None:
         )
     if not (sends.meets(takes) or (edge.join is not None and sends.in_list().meets(takes))):
         fix = f"Add a handler for {sends} to {target.id!r}, or put a converting node between them."
+        if takes.names(ChatMessage) or takes.list_items().names(ChatMessage):
+            fix = "Agents take text or messages, so turn it into those in a node before."
         if sends.in_list().meets(takes):
             fix = "To gather what a step sends into one list, use add_fan_in_edges."
         raise WorkflowBuildError(
