@@ -178,7 +178,9 @@ def evaluate(
     settings: options.Settings = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
-    store: options.StoreName = options.DEFAULT_STORE,
+    store: Annotated[
+        str, typer.Option(help="Keep the cases' runs here, apart from real ones.")
+    ] = "agentflow-eval.db",
     max_steps: options.MaxSteps = None,
     max_model_calls: options.MaxModelCalls = None,
     max_tokens: options.MaxTokens = None,

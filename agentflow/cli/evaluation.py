@@ -12,6 +12,7 @@ from pydantic_evals.reporting import EvaluationReportAdapter
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.output import note
 from agentflow.cli.tables import print_table
+from agentflow.cli.targets import load_deps
 from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.evals.datasets import (
@@ -24,7 +25,7 @@ from agentflow.evals.datasets import (
 )
 from agentflow.evals.evaluators import Judge
 from agentflow.evals.experiment import run_experiment
-from agentflow.evals.results import Report, Tally, is_noise, tallies
+from agentflow.evals.results import Report, Tally, is_noise, tallies, warnings_in
 from agentflow.evals.task import as_task
 from agentflow.limits import Limits
 from agentflow.messages.document import Document
@@ -62,17 +63,22 @@ class Evaluation:
         def show_progress(name: str, tally: Tally) -> None:
             note(f"[{next(numbers)}/{total}] {name}: {'passed' if tally.passed else 'failed'}")
 
-        async with build() as workflow, self.invocation.opened_deps(labels) as deps:
+        async def task(inputs: object, metadata: dict[str, str]) -> object:
+            async with self.invocation.opened_deps(metadata) as deps:
+                options: dict[str, Any] = {"store": store, "limits": self.limits, "deps": deps}
+                return await as_task(workflow, self.approves, metadata=metadata, **options)(inputs)
+
+        load_deps(self.invocation.deps)  # or each case would fail on a wrong name
+        async with build() as workflow:
             check_inputs(dataset, workflow)
             self._give_judges_a_model(dataset)
-            task = as_task(workflow, self.approves, store=store, limits=self.limits, deps=deps)
             report = await run_experiment(
                 dataset, task, self.repeat, self.concurrency, labels, show_progress
             )
         if self.invocation.output:
             text = EvaluationReportAdapter.dump_json(report, indent=1).decode()
             Document(without_keys(text)).save(self.invocation.output)
-        for warning in never_offered(dataset, report):
+        for warning in (*warnings_in(report), *never_offered(dataset, report)):
             note(f"warning: {warning}")
         serve = replace(self.invocation, output=None).command("serve")
         note(f"Its runs have the metadata eval={labels['eval']}. To look at them: {serve}")

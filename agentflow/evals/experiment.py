@@ -1,6 +1,7 @@
 """Evaluating a dataset for the command line, where a run that fails keeps its cost and its id."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,6 @@ from agentflow.errors import describe_error
 from agentflow.evals.datasets import Cases
 from agentflow.evals.evaluators import Context
 from agentflow.evals.results import Report, Tally, tally_of
-from agentflow.evals.task import case_metadata
 from agentflow.messages.texts import jsonable
 from agentflow.support.secrets import without_secrets
 
@@ -28,24 +28,27 @@ class RanThrough(Evaluator[Any, Any, Any]):
 
 async def run_experiment(
     dataset: Cases,
-    task: Callable[[Any], Awaitable[Any]],
+    task: Callable[[Any, dict[str, str]], Awaitable[Any]],
     repeat: int,
     concurrency: int,
     metadata: Mapping[str, str],
     on_try: Callable[[str, Tally], None],
 ) -> Report:
-    """Each run has `metadata`, and its case's name as `case`."""
+    """`task` gets a case's inputs, and for its run, its metadata, `metadata` and its name."""
+    of_this_case = ContextVar[dict[str, str]]("agentflow_case")
 
     async def as_plain_data(inputs: Any) -> Any:  # as a file's `expected_output` is
         try:
-            return jsonable(await task(inputs))
+            return jsonable(await task(inputs, of_this_case.get()))
         except Exception as error:
             set_eval_attribute("error", without_secrets(describe_error(error)))
             return None
 
     class Labelled(CaseLifecycle[Any, Any, Any]):
         async def setup(self) -> None:
-            case_metadata.set({**metadata, "case": self.case.name or ""})
+            own = self.case.metadata if isinstance(self.case.metadata, dict) else {}
+            texts = {str(k): str(v) for k, v in own.items() if isinstance(v, str | int)}
+            of_this_case.set({**texts, **metadata, "case": self.case.name or ""})
 
         async def teardown(
             self, result: ReportCase[Any, Any, Any] | ReportCaseFailure[Any, Any, Any] | None

@@ -58,6 +58,16 @@ def tallies(report: Report) -> dict[str, Tally]:
     return {name: Tally.of(tries) for name, tries in by_case.items()}
 
 
+def warnings_in(report: Report) -> list[str]:
+    """Those of the runs, such as of a tool that raised, each once for its case."""
+    found = (
+        f"{case.source_case_name or case.name}: {warning}"
+        for case in report.cases
+        for warning in case.attributes.get("warnings", ())
+    )
+    return list(dict.fromkeys(found))
+
+
 def tally_of(case: ReportCase[Any, Any, Any]) -> Tally:
     """An evaluator that broke fails its case, since nobody knows whether that would have passed."""
     problems = [

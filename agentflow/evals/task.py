@@ -3,7 +3,6 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,6 +15,7 @@ from agentflow.events import (
     RequestInfoEvent,
     SuperStepStartedEvent,
     ToolCallEvent,
+    WorkflowWarningEvent,
 )
 from agentflow.limits import Limits
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
@@ -33,8 +33,6 @@ Answering: TypeAlias = bool | Approve | Refuse | Callable[[ExternalRequest], Any
 
 _MOST_ROUNDS = 100  # of answers in one turn, since each gives the run new steps
 
-case_metadata: ContextVar[Mapping[str, str] | None] = ContextVar("agentflow_case", default=None)
-
 
 @checked(InvalidInputError)
 def as_task(
@@ -44,6 +42,7 @@ def as_task(
     store: Store | None = None,
     limits: Limits | None = None,
     deps: object = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> Callable[[Any], Awaitable[Any]]:
     """`workflow` as a task for `Dataset.evaluate`. Each case is a run, kept in any `store`.
 
@@ -54,7 +53,7 @@ def as_task(
 
     async def task(inputs: Any) -> Any:
         own_store = MemoryStore() if store is None else store
-        run = new_run(workflow, own_store, case_metadata.get())
+        run = new_run(workflow, own_store, metadata)
         try:
             await _Conversation(run, answer, limits, deps).hold(turns_in(workflow, inputs))
         finally:
@@ -129,6 +128,8 @@ async def _note(run: Run, store: Store) -> None:
         "tool_calls", [each for n, each in enumerate(described) if each not in described[:n]]
     )
     set_eval_attribute("tools", sorted({tool["name"] for call in kept for tool in call.tools}))
+    warnings = [event.message for event in run.events if isinstance(event, WorkflowWarningEvent)]
+    set_eval_attribute("warnings", warnings)
     set_eval_attribute("waiting_for", _waiting_for(run))
     increment_eval_metric("model_calls", run.usage.model_calls)
     increment_eval_metric("run_tokens", run.usage.total_tokens)

@@ -1,6 +1,7 @@
 """Cases as runs, in Python and at the command line."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from agentflow import (
     Refuse,
     RunStatus,
     ToolCall,
+    ToolContext,
     WorkflowContext,
     executor,
     tool,
@@ -317,6 +319,35 @@ def test_the_command_misleads_no_one(folder):
     assert "have other inputs: typo." in new.stderr
 
 
+def greeter():
+    def name(ctx: ToolContext) -> str:
+        return {"u7": "Ada"}[ctx.deps]
+
+    async def answer(request, write):
+        results = request.messages[-1].tool_results
+        return results[0].text if results else [ToolCall("name")]
+
+    return chain(Answering(answer).as_agent("clerk", tools=[name]))
+
+
+def owner_of(metadata):
+    return metadata.get("owner", "nobody")
+
+
+def test_a_case_keeps_its_runs_metadata_and_a_failing_tool_is_told_of(folder):
+    agentflow, target = Command(folder), (f"{__name__}:greeter", "--deps", f"{__name__}:owner_of")
+    agentflow("run", *target, "Hi", "--metadata=owner=u7", "--store=agentflow.db", "--run-id=r")
+    (folder / "cases.yaml").write_text("cases:\n- {name: anon, inputs: Hi}\n")
+    agentflow("runs", "case", "r", "--add-to", "cases.yaml")
+    done = agentflow("eval", *target, "cases.yaml", "--save", "new.json")
+    [saved] = [
+        c for c in json.loads((folder / "new.json").read_text())["cases"] if c["name"] == "r"
+    ]
+    assert (saved["metadata"], saved["output"]) == ({"owner": "u7"}, "Ada")
+    assert re.search("warning: anon: .*KeyError", done.stderr)
+    assert len(json.loads(agentflow("runs", "list", "--json").stdout)) == 1
+
+
 def opening_hours(model: ChatClient, prompt: str):
     return chain(model.as_agent("desk", instructions=prompt, temperature=0, max_output_tokens=40))
 
@@ -328,7 +359,7 @@ def test_the_command_fails_a_broken_prompt_on_the_embedded_model(folder, embedde
         target = f"{__name__}:opening_hours", "cases.yaml", "--model", "local"
         return Command(folder)("eval", *target, "--set", f"prompt={prompt}", *options)
 
-    case = "{name: opens, inputs: When does the shop open?, evaluators: [Contains: '7:45']}"
+    case = "{name: opens, inputs: 'When does the shop open?', evaluators: [Contains: '7:45']}"
     (folder / "cases.yaml").write_text(f"cases: [{case}]")
     assert evaluate("You work in a shop. It opens at 7:45.", "--save", "old.json").returncode == 0
     assert "and fail: opens." in evaluate("You work in a shop.", "--against", "old.json").stderr
@@ -359,7 +390,12 @@ def test_the_command_fails_a_broken_prompt_and_goes_on_past_a_broken_case(folder
     assert [line.split()[:2] for line in old.stdout.splitlines()[1:5]] == [
         *(["refund", "2/2"], ["boom", "0/2"], ["hello", "2/2"], ["All", "4/6"])
     ]
-    assert "it fell over" in agentflow("runs", "show", old.stdout.split()[-1][:-1]).stdout
+    assert (
+        "it fell over"
+        in agentflow(
+            "runs", "show", old.stdout.split()[-1][:-1], "--store", "agentflow-eval.db"
+        ).stdout
+    )
     assert evaluate("--against", "old.json", "--min-pass", "0.6").returncode == 0
     new = evaluate("--against", "old.json", "--set", "prompt=Say no.")
     assert (new.returncode, "67% to 33%, worse;" in new.stdout) == (1, True)
