@@ -345,7 +345,7 @@ def test_a_case_keeps_its_runs_metadata_and_a_failing_tool_is_told_of(folder):
     ]
     assert (saved["metadata"], saved["output"]) == ({"owner": "u7"}, "Ada")
     assert re.search("warning: anon: .*KeyError", done.stderr)
-    assert len(json.loads(agentflow("runs", "list", "--json").stdout)) == 1
+    assert len(agentflow("runs", "list", "--json").stdout.splitlines()) == 1
 
 
 def opening_hours(model: ChatClient, prompt: str):
