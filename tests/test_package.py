@@ -134,7 +134,7 @@ def test_no_module_imports_itself_by_any_route():
 WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys(["babel", "numpy", "py3langid"]))
-from agentflow import WorkflowBuildError
+from agentflow import InvalidInputError, WorkflowBuildError
 from agentflow.testing import ScriptedClient
 from orchestrations import HandoffBuilder
 from orchestrations.recipes.translate import translate
@@ -144,6 +144,10 @@ text, good = "the shop is open on every weekday", '{"score": 10, "reason": "Good
 model = ScriptedClient(text, "der Laden ist an jedem Werktag offen", good)
 [result] = translate(model, to="German").run_sync(text).outputs
 print(result.passed, result.rounds)
+try:
+    translate(model, memory="de.po")
+except InvalidInputError as error:
+    print(error)
 a, b = map(model.as_agent, "ab")
 try:
     embedder = OpenAIEmbedder("m", api_key="k")
@@ -160,5 +164,5 @@ def test_the_base_install_is_light_and_says_what_an_extra_would_add(installed):
     assert not {"babel", "numpy", "py3langid"} & {*base}
     command = [sys.executable, "-c", WITHOUT_EXTRAS]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert done.stdout.startswith("True 2\nwith_routing needs agentflow's `routing` extra")
+    assert re.match("True 2\n.*memory need .*`translate`.*\n.*`routing` extra", done.stdout)
     assert "without agentflow's `translate` extra" in done.stderr

@@ -16,7 +16,7 @@ from agentflow import (
 from orchestrations.recipes.translate.checks import markup_problems
 from orchestrations.recipes.translate.formats import Format, format_of, rewrite
 from orchestrations.recipes.translate.formats.rewriter import Rewriter
-from orchestrations.recipes.translate.languages import HAS_EXTRA
+from orchestrations.recipes.translate.languages import HAS_EXTRA, THE_EXTRA
 from orchestrations.recipes.translate.loop import Settings
 from orchestrations.recipes.translate.memory import Memory
 from orchestrations.recipes.translate.messages import Outcome, Task
@@ -68,8 +68,7 @@ class Splitter(Executor):
             )
         if not HAS_EXTRA:
             warnings.append(
-                "No draft's language is detected, and no plural rules are known, without "
-                'agentflow\'s `translate` extra: pip install ".[translate]".'
+                f"No draft's language is detected, and no plural rule is known, without {THE_EXTRA}"
             )
         elif not language.is_detectable:
             warnings.append(

@@ -16,6 +16,7 @@ _IN_TWO_SCRIPTS = ("az", "bs", "kk", "ku", "sr", "uz")
 _DETECTED_AS = {"nb": "no", "fil": "tl"}
 
 HAS_EXTRA = all(map(find_spec, ("babel", "py3langid")))  # 110 MB with NumPy, so they are optional
+THE_EXTRA = 'agentflow\'s `translate` extra: pip install ".[translate]".'
 
 
 @dataclass(frozen=True)

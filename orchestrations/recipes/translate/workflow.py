@@ -15,7 +15,7 @@ from orchestrations.recipes.translate.checks import Checks
 from orchestrations.recipes.translate.documents import Assembler, Reporter, Splitter
 from orchestrations.recipes.translate.formats import FORMATS, Format
 from orchestrations.recipes.translate.glossary import Glossary
-from orchestrations.recipes.translate.languages import Language
+from orchestrations.recipes.translate.languages import HAS_EXTRA, THE_EXTRA, Language
 from orchestrations.recipes.translate.loop import SEGMENT_ERRORS, Evaluator, Settings, Translator
 from orchestrations.recipes.translate.memory import Memory
 from orchestrations.recipes.translate.messages import Review
@@ -51,6 +51,8 @@ def translate(
         raise InvalidInputError(f"threshold is 0 to 10, and max_rounds is 1 to {_MOST_ROUNDS}.")
     if format is not None and format not in FORMATS:
         raise InvalidInputError(f"format is one of {', '.join(FORMATS)}, not {format!r}.")
+    if (strict or memory is not None) and not HAS_EXTRA:  # both vouch for a draft's language
+        raise InvalidInputError(f"strict and memory need {THE_EXTRA}")
     language = Language.find(to)
     settings = Settings(
         Checks(language, Glossary(glossary, language)),
@@ -67,7 +69,7 @@ def translate(
         _with_loop(WorkflowBuilder(split, name="translate"), model, judge, settings)
         .add_edge(split, "translator", label="one segment")
         .add_edge("evaluator", assemble)
-        .add_map(split, segments.build(), assemble, concurrency)
+        .add_map(split, segments.build(), assemble, concurrency=concurrency)
         .add_edge(split, assemble, label="none")
         .add_edge(assemble, Reporter("report"))
         .with_output_from(assemble)

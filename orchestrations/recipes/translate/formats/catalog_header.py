@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from orchestrations.recipes.translate.formats.plurals import plural_forms
 from orchestrations.recipes.translate.formats.rewriter import Rewriter
+from orchestrations.recipes.translate.languages import HAS_EXTRA, THE_EXTRA
 from orchestrations.recipes.translate.po_entries import STRING, quoted
 
 _HEADER = re.compile(rf'(?:\s*#.*)*+\s*msgid\s*""\s*msgstr\s*({STRING}(?:\s*{STRING})*)')
@@ -76,6 +77,8 @@ class Header:
         line = self._text.count("\n", 0, max(self._text.find("Plural-Forms:"), 0)) + 1
         raise self._rewriter.broken(
             f"its plurals need a Plural-Forms header for {language.name}, such as "
-            f"`nplurals=2; plural=(n != 1);`, and it has {stated or None!r}.",
+            f"`nplurals=2; plural=(n != 1);`, and it has {stated or None!r}."
+            + f" To have it filled in, add {THE_EXTRA}"
+            * (not HAS_EXTRA),
             line,
         )
