@@ -97,7 +97,12 @@ def _has_tool(executor: Executor, call: ToolApprovalRequest, renames: Renames) -
     elif isinstance(executor, AgentExecutor) and isinstance(agent := executor._agent, ChatAgent):
         extra, names = executor._options.tools, (call.name, renames.new_name(call.name))
         if renames.new_name(call.agent_name) == agent.name:
-            yield callable(extra) or any(tool.name in names for tool in (*agent.tools, *extra))
+            is_dropped = None in names  # on purpose
+            yield (
+                is_dropped
+                or callable(extra)
+                or any(t.name in names for t in (*agent.tools, *extra))
+            )
 
 
 def _undeliverable(plan: Plan, state: RunState) -> Iterator[str]:

@@ -378,3 +378,4 @@ async def test_the_check_names_a_run_whose_waiting_tool_is_gone(store, is_nested
     assert "approval of 'refund'" in (await build("pay_back", {}).check_runs(store))["r"]
     assert not await build("pay_back", {"refund": "pay_back"}).check_runs(store)
     assert not await build("refund", {}).check_runs(store)
+    assert not await build("pay_back", {"refund": None}).check_runs(store)
