@@ -40,7 +40,7 @@ def case_from(history: History, name: str | None) -> Case:
         if expected not in evaluators and not call.name.startswith("transfer_to_"):
             evaluators.append(expected)
     is_one = len(inputs) == 1 and not isinstance(inputs[0], list)
-    metadata = {k: v for k, v in history.metadata.items() if k not in ("eval", "case")}
+    metadata = {k: v for k, v in history.metadata.items() if k not in ("eval", "eval_case")}
     return {
         "name": name or history.summary.id,
         "inputs": inputs[0] if is_one else inputs,

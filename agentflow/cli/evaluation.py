@@ -75,14 +75,16 @@ class Evaluation:
             report = await run_experiment(
                 dataset, task, self.repeat, self.concurrency, labels, show_progress
             )
-        if self.invocation.output:
-            text = EvaluationReportAdapter.dump_json(report, indent=1).decode()
-            Document(without_keys(text)).save(self.invocation.output)
+        replaces_old = saved and self.against and saved.exists() and saved.samefile(self.against)
+        if saved and not replaces_old:
+            _save(report, saved)
         for warning in (*warnings_in(report), *never_offered(dataset, report)):
             note(f"warning: {warning}")
         serve = replace(self.invocation, output=None).command("serve")
         note(f"Its runs have the metadata eval={labels['eval']}. To look at them: {serve}")
         self._conclude(tallies(report), old)
+        if saved and replaces_old:  # only on a pass, or a second try would find nothing worse
+            _save(report, saved)
 
     def _give_judges_a_model(self, dataset: Cases) -> None:
         clients: dict[str | None, Any] = {}
@@ -101,6 +103,9 @@ class Evaluation:
                 print_table([[f"{name}: {tally.problem} (run {tally.run_id})"]])
         is_worse = old is not None and _compare(old, new)
         least = 1.0 if self.min_pass is None and old is None else self.min_pass or 0
+        unjudged = [name for name in new if new[name].problem and name not in (old or new)]
+        if unjudged and self.min_pass is None:
+            note(f"warning: New and failing, which only --min-pass counts: {', '.join(unjudged)}.")
         if whole.rate < least:
             raise RunStateError(
                 f"{whole.rate:.0%} of the tries passed, and --min-pass is {least:g}."
@@ -174,6 +179,10 @@ def _in_words(pairs: list[tuple[Tally, Tally]]) -> str:
 
 def _has_repeats(pairs: list[tuple[Tally, Tally]]) -> bool:
     return any(side.tries > 1 for pair in pairs for side in pair)
+
+
+def _save(report: Report, path: Path) -> None:
+    Document(without_keys(EvaluationReportAdapter.dump_json(report, indent=1).decode())).save(path)
 
 
 def _read_report(path: Path) -> Report:

@@ -14,7 +14,7 @@ from agentflow.errors import describe_error
 from agentflow.evals.datasets import Cases
 from agentflow.evals.evaluators import Context
 from agentflow.evals.results import Report, Tally, tally_of
-from agentflow.messages.texts import jsonable
+from agentflow.messages.texts import as_text, jsonable
 from agentflow.support.secrets import without_secrets
 
 
@@ -47,8 +47,8 @@ async def run_experiment(
     class Labelled(CaseLifecycle[Any, Any, Any]):
         async def setup(self) -> None:
             own = self.case.metadata if isinstance(self.case.metadata, dict) else {}
-            texts = {str(k): str(v) for k, v in own.items() if isinstance(v, str | int)}
-            of_this_case.set({**texts, **metadata, "case": self.case.name or ""})
+            texts = {k: as_text(v) for k, v in jsonable(own).items()}
+            of_this_case.set({**texts, **metadata, "eval_case": self.case.name or ""})
 
         async def teardown(
             self, result: ReportCase[Any, Any, Any] | ReportCaseFailure[Any, Any, Any] | None

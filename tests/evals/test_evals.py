@@ -313,7 +313,10 @@ def test_the_command_misleads_no_one(folder):
     assert "No model was offered a tool 'refnd'" in old.stderr
     assert 'on the output "Done.", where the case expects 42.' in old.stdout
     cases[2]["inputs"] = "Hello"
-    new = evaluate(cases, "--against", "old.json", "--set", "prompt=Say no.")
+    cases.append({"name": "added", "inputs": "Hi", "evaluators": [{"CalledTool": "refund"}]})
+    saved = (folder / "old.json").read_text()
+    new = evaluate(cases, "--against=old.json", "--save=old.json", "--set=prompt=Say no.")
+    assert ((folder / "old.json").read_text(), "counts: added." in new.stderr) == (saved, True)
     assert (new.returncode, "the same" in new.stdout) == (1, True)
     assert "and fail: pays." in new.stderr
     assert "have other inputs: typo." in new.stderr
@@ -337,13 +340,17 @@ def owner_of(metadata):
 def test_a_case_keeps_its_runs_metadata_and_a_failing_tool_is_told_of(folder):
     agentflow, target = Command(folder), (f"{__name__}:greeter", "--deps", f"{__name__}:owner_of")
     agentflow("run", *target, "Hi", "--metadata=owner=u7", "--store=agentflow.db", "--run-id=r")
-    (folder / "cases.yaml").write_text("cases:\n- {name: anon, inputs: Hi}\n")
+    (folder / "cases.yaml").write_text(
+        "cases:\n- {name: anon, inputs: Hi, metadata: {vip: true}}\n"
+    )
     agentflow("runs", "case", "r", "--add-to", "cases.yaml")
     done = agentflow("eval", *target, "cases.yaml", "--save", "new.json")
     [saved] = [
         c for c in json.loads((folder / "new.json").read_text())["cases"] if c["name"] == "r"
     ]
     assert (saved["metadata"], saved["output"]) == ({"owner": "u7"}, "Ada")
+    listed = agentflow("runs", "list", "--store=agentflow-eval.db", "--metadata=vip=true", "--json")
+    assert json.loads(listed.stdout)["metadata"]["eval_case"] == "anon"
     assert re.search("warning: anon: .*KeyError", done.stderr)
     assert len(agentflow("runs", "list", "--json").stdout.splitlines()) == 1
 
