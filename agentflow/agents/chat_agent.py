@@ -89,7 +89,7 @@ class ChatAgent(AIAgent[Value]):
             raise WorkflowBuildError(f"ChatAgent needs a ChatClient, not {type(client).__name__}.")
         if callable(instructions) and not Signature(instructions).takes(1):
             raise WorkflowBuildError(f"The instructions of {name!r} must be a function of (ctx).")
-        own = ModelSettings(temperature, max_output_tokens)
+        own = ModelSettings(temperature=temperature, max_output_tokens=max_output_tokens)
         self._model_settings = merged(settings or ModelSettings(), own)
         temperature, max_output_tokens = (
             self._model_settings.temperature,

@@ -2,6 +2,7 @@
 
 import json as json_module
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -49,9 +50,11 @@ def list_runs(
     verbose: Verbose = False,
 ) -> None:
     """List the runs, the most recently saved last."""
-    filters = workflow, status, options.read_metadata(metadata), search
-    runs = anyio.run(lambda: open_store(store).list_runs(*filters, limit=limit))
-    _print(runs, tables.print_runs, json)
+    tags = options.read_metadata(metadata)
+    find = partial(
+        open_store(store).list_runs, status=status, metadata=tags, search=search, limit=limit
+    )
+    _print(anyio.run(find, workflow), tables.print_runs, json)
 
 
 @app.command()
@@ -64,8 +67,9 @@ def requests(
     verbose: Verbose = False,
 ) -> None:
     """List the requests that wait for an answer, the oldest first."""
-    filters = workflow, options.read_metadata(metadata), limit
-    _print(anyio.run(open_store(store).list_requests, *filters), tables.print_requests, json)
+    tags = options.read_metadata(metadata)
+    find = partial(open_store(store).list_requests, metadata=tags, limit=limit)
+    _print(anyio.run(find, workflow), tables.print_requests, json)
 
 
 @app.command()

@@ -39,7 +39,7 @@ class ChatRequest:
     settings: ModelSettings = _NO_SETTINGS
     # Those two as they were, by which a `replace` can tell where they were changed.
     _before: tuple[float | None, int | None] = field(
-        default=(None, None), repr=False, compare=False
+        kw_only=True, default=(None, None), repr=False, compare=False
     )
 
     def __post_init__(self) -> None:

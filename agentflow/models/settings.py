@@ -11,7 +11,7 @@ UNNAMED_CHOICES = (None, "auto", "none", "required")
 
 
 @checked(ConfigurationError)
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:
     """A model's settings, for an agent or for one `run`. None leaves one to the server.
 

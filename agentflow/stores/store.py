@@ -85,6 +85,7 @@ class Store(ABC):
     async def list_runs(
         self,
         workflow: str | None = None,
+        *,
         status: RunStatus | None = None,
         metadata: Mapping[str, str] | None = None,
         search: str | None = None,
@@ -105,6 +106,7 @@ class Store(ABC):
     async def list_requests(
         self,
         workflow: str | None = None,
+        *,
         metadata: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> list[RequestSummary]:
@@ -175,8 +177,10 @@ class Store(ABC):
         if not seconds >= 0:
             raise InvalidInputError(f"older_than must be 0 or more, not {older_than!r}.")
         deletion, deleted, start = Deletion(self, self.run_ids), [], now()
-        asking = {request.run_id for request in await self.list_requests(workflow, metadata)}
-        for run in await self.list_runs(workflow, status, metadata):
+        asking = {
+            request.run_id for request in await self.list_requests(workflow, metadata=metadata)
+        }
+        for run in await self.list_runs(workflow, status=status, metadata=metadata):
             waits = run.status is RunStatus.PENDING_REQUESTS or run.id in asking or run.wakes_at
             is_open = status is None and waits
             if (start - run.time).total_seconds() > seconds and not is_open:

@@ -102,6 +102,7 @@ class WorkflowBuilder:
         split: NodeLike,
         body: NodeLike,
         collect: NodeLike,
+        *,
         concurrency: int = 8,
         skip_failed: bool = False,
     ) -> Self:

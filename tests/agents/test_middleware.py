@@ -127,9 +127,11 @@ async def test_a_runs_settings_go_over_the_agents_and_forcing_ends_with_the_call
     client = Scripted(ToolCall("look_up"), "Done.", "No.")
     own = ModelSettings(seed=1, top_p=0.5, tool_choice="look_up", extra_body={"a": 1})
     agent = client.as_agent(tools=[look_up], settings=own, temperature=0.2)
-    await agent.run("Hi", settings=ModelSettings(0.9, seed=2, extra_body={"b": 2}))
+    await agent.run("Hi", settings=ModelSettings(temperature=0.9, seed=2, extra_body={"b": 2}))
     first, second = (request.settings for request in client.requests)
-    assert first == ModelSettings(0.9, None, 0.5, 2, None, "look_up", extra_body={"a": 1, "b": 2})
+    assert first == ModelSettings(
+        temperature=0.9, top_p=0.5, seed=2, tool_choice="look_up", extra_body={"a": 1, "b": 2}
+    )
     assert (second, client.requests[0].temperature) == (replace(first, tool_choice=None), 0.9)
     assert "did not keep to tool_choice" in warnings_in((await chain(agent).run("Hi")).events)[0]
     with pytest.raises(ContractError, match="tool_choice is 'other'"):

@@ -14,7 +14,17 @@ from tests.kit import chain, of_type, warnings_in
 from tests.providers.test_responses import message, reply
 from tests.wire import chunk, sse, text_chunks
 
-ALL = ModelSettings(0.1, 9, 0.5, 7, ["END"], "look_up", False, "low", {"service_tier": "flex"})
+ALL = ModelSettings(
+    temperature=0.1,
+    max_output_tokens=9,
+    top_p=0.5,
+    seed=7,
+    stop=["END"],
+    tool_choice="look_up",
+    parallel_tool_calls=False,
+    reasoning_effort="low",
+    extra_body={"service_tier": "flex"},
+)
 SHARED = {"temperature": 0.1, "top_p": 0.5, "parallel_tool_calls": False, "service_tier": "flex"}
 
 

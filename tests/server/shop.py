@@ -77,7 +77,9 @@ async def authenticate(request):
     name = request.headers.get("authorization", "").removeprefix("Bearer ")
     if not name:
         return None
-    return Caller(name, name != "guest", sees_all=name == "boss", metadata={"plan": "basic"})
+    return Caller(
+        name, can_approve=name != "guest", sees_all=name == "boss", metadata={"plan": "basic"}
+    )
 
 
 def signed(name):

@@ -50,7 +50,7 @@ async def test_runs_are_filtered_and_paged(any_store):
     assert ids(await store.list_runs(search="GRÖSSE 3 5%_")) == ["r3"]
     assert ids(await store.list_runs(search="e_3")) == await store.list_runs(limit=0) == []
     assert (page[0].title, page[0].metadata["user"]) == ("Größe 4 5%_", "u0")
-    assert [r.run_id for r in await store.list_requests("a", {"user": "u0"})] == [
+    assert [r.run_id for r in await store.list_requests("a", metadata={"user": "u0"})] == [
         "r0",
         "r2",
         "r4",

@@ -1,7 +1,7 @@
 """Who is asking, and what they may see and do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from agentflow.errors import ConfigurationError, InvalidInputError
 from agentflow.execution.deps import checked_metadata
@@ -19,6 +19,7 @@ class Caller:
     """
 
     id: str
+    _: KW_ONLY
     can_approve: bool = False
     sees_all: bool = False
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)

@@ -92,7 +92,9 @@ class Catalog:
         """As `Store.list_runs`."""
         runs: list[RunSummary] = []
         for name, tags in self._filters(caller, workflow, metadata):
-            runs += await self._store.list_runs(name, status, tags, search, before, limit)
+            runs += await self._store.list_runs(
+                name, status=status, metadata=tags, search=search, before=before, limit=limit
+            )
         if limit is None:
             return sorted(runs, key=lambda run: run.time)
         return sorted(runs, key=lambda run: (run.created, run.id), reverse=True)[:limit]
@@ -103,7 +105,7 @@ class Catalog:
         """As `Store.list_requests`."""
         requests: list[RequestSummary] = []
         for name, tags in self._filters(caller, workflow, metadata):
-            requests += await self._store.list_requests(name, tags, limit)
+            requests += await self._store.list_requests(name, metadata=tags, limit=limit)
         return sorted(requests, key=lambda each: each.time, reverse=limit is not None)[:limit]
 
     async def delete_old(
