@@ -3,7 +3,7 @@ from typing import Any
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph_swarm import create_handoff_tool, create_swarm
 
 from benchmarks.prompts import script
@@ -27,7 +27,18 @@ async def handoff() -> None:
         await team.ainvoke({"messages": [("user", turn)]}, {"configurable": {"thread_id": "t"}})
 
 
-async def sequence() -> None:
+def in_a_row() -> Any:
     graph = StateGraph(MessagesState).add_sequence([(name, agent(name)) for name in script.AUTHORS])
-    graph.add_edge(START, script.AUTHORS[0])
+    return graph.add_edge(START, script.AUTHORS[0])
+
+
+async def sequence() -> None:
+    await in_a_row().compile().ainvoke({"messages": [("user", script.TASK)]})
+
+
+async def group_chat() -> None:
+    def after_a_round(state: MessagesState) -> str:
+        return END if len(state["messages"]) > script.ROUNDS else script.AUTHORS[0]
+
+    graph = in_a_row().add_conditional_edges(script.AUTHORS[-1], after_a_round)
     await graph.compile().ainvoke({"messages": [("user", script.TASK)]})

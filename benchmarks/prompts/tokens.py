@@ -6,7 +6,7 @@ from typing import Any
 
 
 def prompt_of(request: dict[str, Any]) -> str:
-    """A request in the ChatML layout, with its tools first. Call ids and `strict` are not shown."""
+    """A request in the ChatML layout, with its tools first. It has no place for ids or `name`."""
     tools = [
         {key: tool["function"].get(key) for key in ("name", "description", "parameters")}
         for tool in request.get("tools") or ()
@@ -17,7 +17,7 @@ def prompt_of(request: dict[str, Any]) -> str:
         parts = [content] if isinstance(content, str) else [part["text"] for part in content]
         for function in (call["function"] for call in message.get("tool_calls") or ()):
             parts.append(f"{function['name']}({json.dumps(json.loads(function['arguments']))})")
-        blocks.append((f"{message['role']} {message.get('name', '')}".strip(), "".join(parts)))
+        blocks.append((message["role"], "".join(parts)))
     return "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in blocks)
 
 
