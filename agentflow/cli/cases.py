@@ -14,7 +14,7 @@ from agentflow.codec.readable import plain, readable
 from agentflow.errors import InvalidInputError
 from agentflow.messages.document import Document
 from agentflow.messages.texts import jsonable
-from agentflow.stores.history import History
+from agentflow.stores.history import History, new_items
 
 Case = dict[str, Any]
 
@@ -103,7 +103,7 @@ def _turns_in(history: History) -> Iterator[object]:
         requests |= {name: node for name, node in change.set.items() if name.startswith("request:")}
         if "inbox" in change.set or "inbox" in change.unset:
             earlier, inbox = inbox, history.items(change.set.get("inbox", []))
-            for envelope in inbox[len(earlier) if inbox[: len(earlier)] == earlier else 0 :]:
+            for envelope in new_items(earlier, inbox):
                 yield from _turn_for(history, envelope["message"])
 
 

@@ -182,3 +182,8 @@ def _since_the_head(run_id: str, texts: Sequence[tuple[int, str]]) -> list[Entry
             return entries[::-1]
         expected -= 1
     raise damaged(run_id, f"entry {expected} is missing")
+
+
+def new_items(earlier: list[Json], later: list[Json]) -> list[Json]:
+    """What a slot's list has gained: its new end if it only grew, or else all of it."""
+    return later[len(earlier) :] if later[: len(earlier)] == earlier else later

@@ -13,7 +13,7 @@ from agentflow.codec.readable import plain, readable
 from agentflow.messages.message import PROMPT, ChatMessage
 from agentflow.stores.entries import Change
 from agentflow.stores.event_log import Json
-from agentflow.stores.history import History
+from agentflow.stores.history import History, new_items
 
 _ITEM = re.compile(r"record:([^:]+):.*/item-(\d+)")
 _IN_AN_ITEM = re.compile(r"\[\d+\]")
@@ -92,8 +92,7 @@ class _Reader:
     def _inputs_in(self, change: Change) -> Iterator[Json]:
         if "inbox" in change.set or "inbox" in change.unset:
             earlier, self._inbox = self._inbox, self._pool.resolved(change.set.get("inbox", []))
-            has_grown = self._inbox[: len(earlier)] == earlier
-            for envelope in self._inbox[len(earlier) if has_grown else 0 :]:
+            for envelope in new_items(earlier, self._inbox):
                 if self._holds_messages(node := envelope["message"]):
                     yield from self._said_in(node)
                 else:
