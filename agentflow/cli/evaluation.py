@@ -25,7 +25,7 @@ from agentflow.evals.datasets import (
 )
 from agentflow.evals.evaluators import Judge
 from agentflow.evals.experiment import run_experiment
-from agentflow.evals.results import Report, Tally, is_noise, tallies, warnings_in
+from agentflow.evals.results import Report, Tally, is_noise, name_of, tallies, warnings_in
 from agentflow.evals.task import as_task
 from agentflow.limits import Limits
 from agentflow.messages.document import Document
@@ -138,11 +138,7 @@ def _change(old: dict[str, Tally] | None, name: str, tally: Tally) -> list[str]:
 def _comparable(report: Report, dataset: Cases) -> dict[str, Tally]:
     """The saved report's cases that the dataset still has, with the same inputs."""
     inputs = {case.name: json.loads(without_keys(as_json(case.inputs))) for case in dataset.cases}
-    same = {
-        name
-        for case in report.cases
-        if inputs.get(name := case.source_case_name or case.name) == case.inputs
-    }
+    same = {name_of(case) for case in report.cases if inputs.get(name_of(case)) == case.inputs}
     old = tallies(report)
     if not same:
         raise InvalidInputError("The saved report has none of these cases, by name and inputs.")

@@ -34,7 +34,7 @@ async def run_experiment(
     metadata: Mapping[str, str],
     on_try: Callable[[str, Tally], None],
 ) -> Report:
-    """`task` gets a case's inputs, and for its run, its metadata, `metadata` and its name."""
+    """`task` gets a case's inputs, and its run's metadata: the case's own, then `metadata`."""
     of_this_case = ContextVar[dict[str, str]]("agentflow_case")
 
     async def as_plain_data(inputs: Any) -> Any:  # as a file's `expected_output` is

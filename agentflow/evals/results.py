@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import comb
 from typing import Any
 
-from pydantic_evals.reporting import EvaluationReport, ReportCase
+from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
 
 from agentflow.messages.texts import as_json
 
@@ -47,21 +47,24 @@ class Tally:
         )
 
 
+def name_of(case: ReportCase[Any, Any, Any] | ReportCaseFailure[Any, Any, Any]) -> str:
+    """That of a try's case in the dataset, without the number that a repeat adds."""
+    return case.source_case_name or case.name
+
+
 def tallies(report: Report) -> dict[str, Tally]:
     by_case = defaultdict(list)
     for case in report.cases:
-        by_case[case.source_case_name or case.name].append(tally_of(case))
+        by_case[name_of(case)].append(tally_of(case))
     for failure in report.failures:
-        by_case[failure.source_case_name or failure.name].append(
-            Tally(0, 1, problem=failure.error_message)
-        )
+        by_case[name_of(failure)].append(Tally(0, 1, problem=failure.error_message))
     return {name: Tally.of(tries) for name, tries in by_case.items()}
 
 
 def warnings_in(report: Report) -> list[str]:
     """Those of the runs, such as of a tool that raised, each once for its case."""
     found = (
-        f"{case.source_case_name or case.name}: {warning}"
+        f"{name_of(case)}: {warning}"
         for case in report.cases
         for warning in case.attributes.get("warnings", ())
     )
