@@ -23,9 +23,10 @@ _SCHEMA_RULE = "Give your final answer as nothing but JSON that fits this schema
 def repaired(request: ChatRequest, profile: ServerProfile) -> tuple[ChatRequest, Json | None]:
     """With its `response_format`, if the server can be given one."""
     request, response_format = with_choice_narrowed(request, profile), None
-    if (schema := without_needless_titles(request.output_schema)) is not None:
+    if request.output_schema is not None:
         way = profile.typed_output if profile.schema_beside_tools or not request.tools else "prompt"
         if way == "json_schema":
+            schema = without_needless_titles(request.output_schema)
             strict = strict_form(schema)
             described = {"name": valid_name(schema.get("title", "")), "schema": strict or schema}
             response_format = {"type": way, way: described | {"strict": strict is not None}}
