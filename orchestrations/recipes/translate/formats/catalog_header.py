@@ -75,10 +75,9 @@ class Header:
         except (ValueError, ArithmeticError):
             pass
         line = self._text.count("\n", 0, max(self._text.find("Plural-Forms:"), 0)) + 1
+        advice = "" if HAS_EXTRA else f" To have it filled in, add {THE_EXTRA}"
         raise self._rewriter.broken(
             f"its plurals need a Plural-Forms header for {language.name}, such as "
-            f"`nplurals=2; plural=(n != 1);`, and it has {stated or None!r}."
-            + f" To have it filled in, add {THE_EXTRA}"
-            * (not HAS_EXTRA),
+            f"`nplurals=2; plural=(n != 1);`, and it has {stated or None!r}.{advice}",
             line,
         )
