@@ -1,6 +1,5 @@
 """What a run tells its caller. Events are frozen, and made for `match`."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from agentflow.errors import RunError
@@ -8,6 +7,7 @@ from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate
 from agentflow.status import Checkpoint
+from agentflow.support.frozen import frozen
 
 
 class WorkflowEvent:
@@ -16,12 +16,12 @@ class WorkflowEvent:
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkflowStartedEvent(WorkflowEvent):
     """The first event of a run."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkflowOutputEvent(WorkflowEvent):
     """An output, announced at the end of its step. Intermediate ones stay out of `run.outputs`."""
 
@@ -30,42 +30,42 @@ class WorkflowOutputEvent(WorkflowEvent):
     intermediate: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkflowWarningEvent(WorkflowEvent):
     """Something was dropped or went wrong, and the run goes on. It is logged too."""
 
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkflowErrorEvent(WorkflowEvent):
     """The run failed. `error` is raised after this event."""
 
     error: RunError
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SubworkflowWarningEvent(WorkflowWarningEvent):
     """A warning from inside the child at the path `subworkflow_id`."""
 
     subworkflow_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SubworkflowErrorEvent(WorkflowErrorEvent):
     """The run failed inside the child at the path `subworkflow_id`."""
 
     subworkflow_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestInfoEvent(WorkflowEvent):
     """The run asks something. It can be answered from now on."""
 
     request: ExternalRequest
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestAnsweredEvent(WorkflowEvent):
     """The run has taken `response` as the answer to `request`."""
 
@@ -73,7 +73,7 @@ class RequestAnsweredEvent(WorkflowEvent):
     response: Any
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestLapsedEvent(WorkflowEvent):
     """Nobody answered `request` before it expired."""
 
@@ -83,35 +83,35 @@ class RequestLapsedEvent(WorkflowEvent):
         return f"Request {self.request.id} of {self.request.port_id} lapsed with no answer"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExecutorEvent(WorkflowEvent):
     """The base of the events about one handler call."""
 
     executor_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExecutorInvokedEvent(ExecutorEvent):
     """A handler is about to get the message `data`."""
 
     data: Any
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExecutorCompletedEvent(ExecutorEvent):
     """A handler returned `data`."""
 
     data: Any
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExecutorFailedEvent(ExecutorEvent):
     """A handler, hook or edge condition of the node raised `error`, with no retry left."""
 
     error: BaseException
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class MapProgressEvent(ExecutorEvent):
     """A map has begun, or one of its `total` items has ended. The counts hold across resumes."""
 
@@ -120,26 +120,26 @@ class MapProgressEvent(ExecutorEvent):
     total: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SuperStepEvent(WorkflowEvent):
     """The base of the events about a step. Steps count from 0."""
 
     step: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SuperStepStartedEvent(SuperStepEvent):
     """Every node that has mail is about to run."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SuperStepCompletedEvent(SuperStepEvent):
     """The step's effects are committed. `checkpoint` is None in a run with no store."""
 
     checkpoint: Checkpoint | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentResponseEvent(WorkflowEvent):
     """An agent finished a turn inside the node `executor_id`."""
 
@@ -147,7 +147,7 @@ class AgentResponseEvent(WorkflowEvent):
     response: AgentResponse
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentResponseUpdateEvent(WorkflowEvent):
     """An agent wrote some text. Only streams carry these."""
 
@@ -155,7 +155,7 @@ class AgentResponseUpdateEvent(WorkflowEvent):
     update: AgentResponseUpdate
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReasoningUpdateEvent(WorkflowEvent):
     """An agent's model thought aloud. Only streams carry these."""
 
@@ -167,7 +167,7 @@ TokenEvent: TypeAlias = AgentResponseUpdateEvent | ReasoningUpdateEvent
 TOKEN_EVENTS = (AgentResponseUpdateEvent, ReasoningUpdateEvent)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentResponseDiscardedEvent(WorkflowEvent):
     """The updates of `message_id` are void: its call failed, or it was rejected or replaced."""
 
@@ -175,7 +175,7 @@ class AgentResponseDiscardedEvent(WorkflowEvent):
     message_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ContextTrimmedEvent(WorkflowEvent):
     """A request was cut from `tokens_before` to `tokens_after`, to fit an agent's window."""
 
@@ -186,7 +186,7 @@ class ContextTrimmedEvent(WorkflowEvent):
     tokens_after: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolCallEvent(WorkflowEvent):
     """An agent is about to run a tool, as part of the response `response_id`."""
 
@@ -196,7 +196,7 @@ class ToolCallEvent(WorkflowEvent):
     response_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolResultEvent(WorkflowEvent):
     """A call has its result, which may say that it failed, was invalid or was refused."""
 
@@ -206,7 +206,7 @@ class ToolResultEvent(WorkflowEvent):
     author_name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class GuardrailEvent(WorkflowEvent):
     """A guardrail refused the "input" or the "output" of an agent, for `reason`."""
 

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass, field
 
 from agentflow.errors import ConfigurationError, LimitExceededError
 from agentflow.messages.response import Usage
+from agentflow.support.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Limits:
     """Bounds on a run; None is no bound.
 

@@ -1,10 +1,11 @@
 """Where a run stands, and the points that it can go back to."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 
 from agentflow.errors import InvalidInputError
+from agentflow.support.frozen import frozen
 
 _LONGEST_ID = 200
 _UNKNOWN = datetime.fromtimestamp(0, UTC)
@@ -26,7 +27,7 @@ class RunStatus(enum.Enum):
 AT_REST = (RunStatus.IDLE, RunStatus.PENDING_REQUESTS, RunStatus.SLEEPING)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Checkpoint:
     """A stored run as it was after `step`. `id` counts from 0, and keeps rising after a rewind."""
 
@@ -36,7 +37,7 @@ class Checkpoint:
     time: datetime
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunSummary:
     """A stored run at its last save, at `time`. One whose process died still says RUNNING.
 
@@ -58,7 +59,7 @@ class RunSummary:
     cost: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RequestSummary:
     """A stored run's open request, made at `time`. `preview` is the start of its data, as text."""
 

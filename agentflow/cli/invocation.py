@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,13 +20,14 @@ from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError
 from agentflow.execution.deps import opened_deps
 from agentflow.stores import Store
+from agentflow.support.frozen import frozen
 from agentflow.testing.replay import RecordingClient, ReplayClient
 
 if TYPE_CHECKING:
     from agentflow.temporal import TemporalEngine
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Invocation:
     target: str
     store: str | None

@@ -1,14 +1,13 @@
 """Values whose types are named not by the workflow, but by the call that reads them."""
 
-from dataclasses import dataclass
-
 from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.support.copies import immutable
+from agentflow.support.frozen import frozen
 
 
 @immutable
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sealed:
     """A value to be saved by the rules of `names`; with None, whatever its classes."""
 
@@ -17,7 +16,7 @@ class Sealed:
 
 
 @immutable
-@dataclass(frozen=True, slots=True)
+@frozen
 class StillSealed:
     """A restored `Sealed`, which stays JSON until someone names its type."""
 

@@ -1,19 +1,19 @@
 """Working out which executor stands behind each id that a builder was told of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.edges import Bindable, NodeLike
 from agentflow.graph.executor import Executor
 from agentflow.graph.subworkflow import Subworkflow
+from agentflow.support.frozen import frozen
 from agentflow.support.signatures import Signature
 
 Factory: TypeAlias = Callable[[], Executor | Bindable]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Binding:
     executor: Executor
     factory: Callable[[], Executor] | None = None

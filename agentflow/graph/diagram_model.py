@@ -10,13 +10,14 @@ from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.port import RequestPort
 from agentflow.graph.subworkflow import Subworkflow
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.terminal import one_line
 
 Kind = Literal["executor", "chat", "port", "workflow", "join", "exit"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Box:
     key: str  # made up, because an id may be a keyword or syntax of the diagram's language
     label: str
@@ -24,7 +25,7 @@ class Box:
     path: str = ""  # the node's id in events
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Arrow:
     source: str
     target: str

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.executor import Executor
 from agentflow.support.arguments import checked
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 
@@ -52,7 +53,7 @@ class Chooser:
         self.sees = None if shape.names(object) else shape
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Edge:
     source: str
     target: str
@@ -61,7 +62,7 @@ class Edge:
     join: int | None = None  # an index into the topology's joins
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EdgeGroup:
     """Edges from one node that are judged together: a lone edge, a switch, or a selection."""
 

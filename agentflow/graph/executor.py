@@ -1,7 +1,6 @@
 """The base class of every node."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from agentflow.errors import WorkflowBuildError
@@ -11,11 +10,12 @@ from agentflow.execution.scopes import current_call
 from agentflow.graph.handlers import Handler, HandlerTable, marked_methods, read_method
 from agentflow.graph.state_field import StateField
 from agentflow.support.arguments import checked
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import attribute_hints
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Policy:
     """A node's retry, timeout and concurrency."""
 

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, TypeVar, get_args, get_origin
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.context import WorkflowContext
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import ANYTHING, NOTHING, Option, Shape
 from agentflow.support.signatures import Signature
 
@@ -23,7 +23,7 @@ def handler(method: Function) -> Function:
     return method
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Handler:
     """A handler or hook, found on its executor under `attribute`."""
 

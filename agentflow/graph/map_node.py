@@ -1,7 +1,6 @@
 """The node that stands for a map's body in its graph, and the graph that each item runs in."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from agentflow.errors import WorkflowBuildError
@@ -14,11 +13,12 @@ from agentflow.graph.handlers import Handler, HandlerTable
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.plan import Plan
 from agentflow.graph.validation import validate
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import ANYTHING, NOTHING, Shape
 from agentflow.support.stored_names import stored_as
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class MapOptions:
     """The arguments of `add_map`, besides the body."""
 

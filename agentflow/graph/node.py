@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from agentflow.graph.executor import Executor, overrides, state_fields
 from agentflow.graph.handlers import Handler, read_method
 from agentflow.graph.topology import Join
 from agentflow.messages.turn import TurnToken
+from agentflow.support.frozen import frozen
 from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.shapes import NOTHING, Shape
 from agentflow.support.signatures import Signature
@@ -119,7 +120,7 @@ class Node:
         return hook and replace(hook, sends=NOTHING, yields=NOTHING, returns=NOTHING)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Graph:
     """The nodes and joins that one builder declared. A sub-workflow is one node of it."""
 

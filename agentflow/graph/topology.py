@@ -1,17 +1,18 @@
 """A graph as plain data: all that the scheduler knows of it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from agentflow.support.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Join:
     sources: tuple[str, ...]
     target: str
     skip_dead_branches: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Topology:
     start: str
     order: Mapping[str, int]  # graph order: each node's rank by first mention

@@ -2,23 +2,24 @@
 
 import base64
 import mimetypes
-from dataclasses import dataclass, field
+from dataclasses import field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from agentflow.errors import InvalidInputError
+from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TextContent:
     """Plain text."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ImageContent:
     """An image at an `https:` or `data:` URL."""
 
@@ -44,7 +45,7 @@ class ImageContent:
         return f"ImageContent({self.url[:60]!r}{'...' if len(self.url) > 60 else ''})"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileContent:
     """A document, such as a PDF."""
 
@@ -63,7 +64,7 @@ class FileContent:
 Media: TypeAlias = ImageContent | FileContent
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolCall:
     """A model's request to run a tool.
 
@@ -76,7 +77,7 @@ class ToolCall:
     malformed: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolResult:
     """The outcome of the tool call `call_id`. In a request, its `media` follows as a message."""
 
@@ -86,14 +87,14 @@ class ToolResult:
     media: tuple[Media, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReasoningContent:
     """A model's thinking. It is not part of the message's `text`, and no other agent sees it."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CitationContent:
     """A source that a reply cites, and the `text` cited from it. A document has no `url`."""
 
@@ -102,7 +103,7 @@ class CitationContent:
     text: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProviderContent:
     """Data to send back with a message, such as a signature. Only the provider `origin` gets it."""
 

@@ -1,7 +1,7 @@
 """One message of a conversation."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import takewhile
 from typing import Literal, TypeAlias, TypeGuard, get_args
 
@@ -16,6 +16,7 @@ from agentflow.messages.contents import (
 )
 from agentflow.support.copies import immutable
 from agentflow.support.digests import digest
+from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.unicode import well_formed
@@ -36,7 +37,7 @@ class _Caches:
 
 
 @immutable
-@dataclass(frozen=True, slots=True, init=False)
+@frozen
 class ChatMessage(_Caches):
     """An immutable message: `ChatMessage("user", "Hi")`, or a list of text and other contents.
 

@@ -1,13 +1,14 @@
 """A finished call to a model, as a store keeps it."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
+from agentflow.support.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ModelCall:
     """In `step`, a model was sent `messages`, and took `seconds` for `reply`.
 

@@ -1,15 +1,16 @@
 """What a run asks of a person."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Any
 
 from agentflow.errors import InvalidInputError
+from agentflow.support.frozen import frozen
 from agentflow.support.stored_names import stored_as
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExternalRequest:
     """The node `port_id` waits for a `response_type`, given under this `id` before it `expires`."""
 
@@ -20,7 +21,7 @@ class ExternalRequest:
     expires: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolApprovalRequest:
     """An agent's wish to call the tool `name`. Answer True, False, `Approve` or `Refuse`.
 
@@ -33,7 +34,7 @@ class ToolApprovalRequest:
     agent_name: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Approve:
     """An answer that lets a call run, with all its `arguments` replaced if any are given."""
 
@@ -46,7 +47,7 @@ class Approve:
             )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Refuse:
     """An answer that refuses a call. The model is told the `reason`."""
 
@@ -61,7 +62,7 @@ class Refuse:
 
 
 @stored_as("Interruption")
-@dataclass(frozen=True, slots=True)
+@frozen
 class Interruption(Refuse):
     """A refusal that came with a new message, whose text is `words`."""
 
@@ -69,13 +70,13 @@ class Interruption(Refuse):
 
 
 @stored_as("Lapsed")
-@dataclass(frozen=True, slots=True)
+@frozen
 class Lapsed:
     """What stands for an answer once its deadline has passed."""
 
 
 @stored_as("PortAnswer")
-@dataclass(frozen=True, slots=True)
+@frozen
 class PortAnswer:
     """An answer on its way back to the port that asked."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, cast
 
 from typing_extensions import TypeVar
 
 from agentflow.messages.message import ChatMessage
 from agentflow.support.copies import immutable
+from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
 from agentflow.support.lazy import pydantic_core
 
@@ -18,7 +19,7 @@ Value = TypeVar("Value", covariant=True, default=Any)
 
 
 @immutable
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     """Tokens as the model's provider counts them, and the number of calls, failed ones included.
 
@@ -60,7 +61,7 @@ class Usage:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentResponse(Generic[Value]):
     """One turn of an agent: the messages it added, and `value` if it has an output type.
 
@@ -68,7 +69,7 @@ class AgentResponse(Generic[Value]):
     """
 
     messages: list[ChatMessage]
-    value: Value = cast(Any, None)  # noqa: RUF009
+    value: Value = cast(Any, None)
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     id: str = field(default_factory=new_id, compare=False, repr=False)
@@ -89,7 +90,7 @@ class _Source:
     _source: tuple[TypedText, int]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentResponseUpdate(_Source):
     """The next piece of text of the message `message_id`, in the response `response_id`.
 

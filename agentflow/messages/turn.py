@@ -1,30 +1,30 @@
 """The signals of the chat protocol, and a turn as it is routed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.support.copies import immutable
+from agentflow.support.frozen import frozen
 from agentflow.support.stored_names import stored_as
 from agentflow.support.writes import ABSENT
 
 
 @immutable
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnToken:
     """A chat node's signal to speak. `emit_events=False` silences agents for the whole turn."""
 
     emit_events: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ResetTranscript:
     """A message that makes an agent node forget everything that reached it before."""
 
 
 @stored_as("Turn")
-@dataclass(frozen=True, slots=True)
+@frozen
 class Turn:
     """A chat node's messages of one turn. Targets and conditions each get one view of it."""
 

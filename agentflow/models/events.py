@@ -1,12 +1,11 @@
 """The event of a model call, which can't stand with the others as it holds a request."""
 
-from dataclasses import dataclass
-
 from agentflow.events import WorkflowEvent
 from agentflow.models.model import ChatReply, ChatRequest
+from agentflow.support.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ModelCallEvent(WorkflowEvent):
     """A model was sent `request`, as middleware left it, and took `seconds` for `reply`."""
 

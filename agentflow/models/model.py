@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import repeat
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
 from agentflow.models.settings import ModelSettings
 from agentflow.models.tokens import FRAMING, Tokenizer, estimate, tokens_in
+from agentflow.support.frozen import frozen
 from agentflow.tools.tool import Tool
 
 Write: TypeAlias = Callable[[str], Awaitable[None]]
@@ -23,7 +24,7 @@ Write: TypeAlias = Callable[[str], Awaitable[None]]
 _NO_SETTINGS = ModelSettings()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ChatRequest:
     """One call to a model. The agent's instructions are the first of `messages`.
 
@@ -64,7 +65,7 @@ class ChatRequest:
         return FRAMING + schemas + sum(map(tokens_in, self.messages, repeat(tokenizer)))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ChatReply:
     """A model's whole reply. `truncated` says that its token limit cut it off.
 

@@ -1,7 +1,6 @@
 """The host of the maps of a run that is in its caller's process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from agentflow.events import MapProgressEvent
 from agentflow.execution.scopes import CallScope
@@ -9,9 +8,10 @@ from agentflow.runtime import pauses
 from agentflow.runtime.state import Report, Request
 from agentflow.runtime.step_loop import StepLoop
 from agentflow.support.channel import Signal
+from agentflow.support.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LocalMapHost:
     """A `MapHost` whose items all run here. `has_changed` fires at input from outside."""
 

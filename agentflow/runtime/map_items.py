@@ -1,7 +1,6 @@
 """One item of a map: a nested run, whose result is recorded when it ends."""
 
 import enum
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentflow import errors
@@ -14,6 +13,7 @@ from agentflow.runtime.activation import requests_for
 from agentflow.runtime.arrivals import address_input
 from agentflow.runtime.nested import NestedScope, run_nested
 from agentflow.runtime.state import Cue, Request, RunState
+from agentflow.support.frozen import frozen
 from agentflow.support.shapes import type_name
 
 # Ends the key of a parked item's record: the keys of its open questions, and of its answered ones.
@@ -38,7 +38,7 @@ class Asker(Protocol):
         """Put them to the run's caller now, while their step goes on."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Items:
     """The `values` in one `call` of a map. An item's record is `[result]`, or `[]` if skipped.
 

@@ -10,6 +10,7 @@ from agentflow.messages.requests import ExternalRequest
 from agentflow.status import RunStatus
 from agentflow.stores.entries import request_id
 from agentflow.support.copies import copy_message
+from agentflow.support.frozen import frozen
 from agentflow.support.writes import ScopeName, Writes
 
 
@@ -44,7 +45,7 @@ class Batch:
 Mail = list[Envelope | Batch]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Request:
     """A question from the journal path `key` of the activation of `node_id` in `step`."""
 

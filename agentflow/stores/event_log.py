@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from time import time
 from typing import Any
 
@@ -33,6 +33,7 @@ from agentflow.status import RunStatus
 from agentflow.stores.entries import FORMAT, damaged, dump_json
 from agentflow.stores.log import Backend, Log
 from agentflow.support.channel import Signal
+from agentflow.support.frozen import frozen
 from agentflow.support.secrets import without_keys
 
 Json = dict[str, Any]
@@ -41,7 +42,7 @@ _BATCH_TIME = 0.04
 _LONGEST_PREVIEW = 500
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Batch:
     number: int
     first_id: int

@@ -8,7 +8,6 @@ every run, and a kill at any moment loses nothing.
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -19,6 +18,7 @@ from agentflow.stores.entries import read_entry
 from agentflow.stores.listing import Listing, Query, due_time, read_summary, words_of, write_summary
 from agentflow.support.clock import write_time
 from agentflow.support.digests import digest
+from agentflow.support.frozen import frozen
 from agentflow.support.terminal import one_line
 
 Sql: TypeAlias = Callable[..., list[Any]]  # runs a query, with an argument for each `?`
@@ -51,7 +51,7 @@ _LAST_LIKE = f"""{_ENTRIES} AND number > ? AND number < ? AND entry LIKE ?
 _HAS_TAG = "EXISTS (SELECT 1 FROM {p}tags WHERE (tag, created, run_id) = (?, t.created, t.run_id))"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Index:
     """The index of one store. Its methods block, and are safe in several processes at once."""
 

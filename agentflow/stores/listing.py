@@ -13,6 +13,7 @@ from agentflow.status import RequestSummary, RunStatus, RunSummary
 from agentflow.stores.entries import LINEAGE, Entry, read_entry, request_id
 from agentflow.stores.history import History
 from agentflow.support.clock import read_time, write_time
+from agentflow.support.frozen import frozen
 from agentflow.support.terminal import one_line
 
 # RUNNING with a deadline behind it, a run may have lost the process that was waking it.
@@ -84,7 +85,7 @@ class Listing:
             )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Query:
     """The filters of a list, which has the newest first."""
 

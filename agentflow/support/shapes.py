@@ -9,17 +9,18 @@ from __future__ import annotations
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Never, NoReturn, TypeVar, Union, get_args, get_origin
 
 from typing_extensions import is_protocol, is_typeddict
 
+from agentflow.support.frozen import frozen
+
 _HOLDS_ANYTHING = (object, list, dict, set, frozenset, tuple)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Option:
     """One member of a union: a class, narrowed by at most one of the other fields."""
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from agentflow.codec.decoder import decode, unseal
@@ -24,12 +23,13 @@ from agentflow.runtime.state import Cue, Envelope, Mail, RunState
 from agentflow.stores.entries import Slots
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import name_some
+from agentflow.support.frozen import frozen
 from agentflow.support.lazy import pydantic
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.signatures import attribute_hints
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Snapshot:
     """The `mail` for the next step and the state `fields`, by node, and keyed `state` by scope.
 

@@ -1,7 +1,6 @@
 """The host of a map on a worker, which has its items spread over all workers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import anyio
 
@@ -11,6 +10,7 @@ from agentflow.graph.map_node import MapNode
 from agentflow.runtime.remote.attempt import Attempt
 from agentflow.runtime.remote.dispatcher import Spread
 from agentflow.runtime.state import Request
+from agentflow.support.frozen import frozen
 
 _MOST_ITEMS = 1000  # in one go, which bounds the history that Temporal keeps
 
@@ -22,7 +22,7 @@ class SentAway(BaseException):
         self.spread = spread
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkerMapHost:
     """A `MapHost` for one `attempt`, at a map or at one of its items."""
 

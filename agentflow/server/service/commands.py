@@ -3,7 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from time import monotonic
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from agentflow.server.service.receipts import turns_of
 from agentflow.server.service.relay import Notice, Relay
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores.log import RunLog
+from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
 from agentflow.workflow.hosting import control_of
 from agentflow.workflow.workflow import Workflow
@@ -26,7 +27,7 @@ _TOPIC = "command"
 _REPLY_TIME, _PATIENCE = 1, 3  # seconds: for a server to reply, and for a run that a script holds
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Command:
     """One such thing, as plain data. A run takes each `key` once.
 

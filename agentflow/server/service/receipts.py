@@ -1,14 +1,15 @@
 """What a run remembers of the turns that chat clients took, so that none is taken twice."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from agentflow.stores.entries import RECEIPT
 from agentflow.stores.history import History
+from agentflow.support.frozen import frozen
 
 NO_INPUT_YET = -1  # as a `checkpoint`
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Receipt:
     """The turn `number` of a conversation, whose events begin at `event` in the log of `run`.
 

@@ -3,7 +3,7 @@
 import enum
 import re
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from agentflow.errors import InvalidInputError
 from agentflow.messages.requests import ExternalRequest
@@ -12,6 +12,7 @@ from agentflow.server.service.failures import ServiceError
 from agentflow.server.service.inputs import Answer, is_approval, is_conversation
 from agentflow.server.service.receipts import Receipt
 from agentflow.status import RunStatus
+from agentflow.support.frozen import frozen
 
 _YES = re.compile(r"(y|yes|ok|okay|sure|true|approved?|go ahead)(,? please)?[.!]*", re.IGNORECASE)
 _NO = re.compile(r"(n|no|false|refuse)(,? thanks|,? thank you)?[.!]*", re.IGNORECASE)
@@ -28,7 +29,7 @@ class OtherWords(enum.Enum):
     REFUSE = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnInput:
     """One turn's input. `key` is the same whenever the client sends it again.
 
@@ -52,7 +53,7 @@ class TurnInput:
     words: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reading:
     """A turn's input, held against the run's open requests."""
 

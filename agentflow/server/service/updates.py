@@ -1,7 +1,7 @@
 """What a turn's events mean to a chat client, in the terms that all protocols share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from agentflow.server.service.failures import ServiceError
 from agentflow.status import RunStatus
 from agentflow.stores.event_log import Json
 from agentflow.support.clock import read_time
+from agentflow.support.frozen import frozen
 
 TURN_STARTED = "TurnStartedEvent"
 _ENDS_A_MESSAGE = ("ModelCallEvent", "AgentResponseEvent", "ExecutorCompletedEvent")
@@ -19,7 +20,7 @@ _OF_THE_ENGINE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Words:
     """More of a message, or of the reasoning before it."""
 
@@ -30,19 +31,19 @@ class Words:
     node: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class MessageEnd:
     message_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Discard:
     """The message is void."""
 
     message_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Call:
     """A tool is to be called. It comes again when a call that needed approval is made."""
 
@@ -52,7 +53,7 @@ class Call:
     author: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Result:
     call: Call
     text: str
@@ -60,7 +61,7 @@ class Result:
     is_refused: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Said:
     """A message in an output. `was_streamed` says that its words have come as `Words`."""
 
@@ -70,7 +71,7 @@ class Said:
     was_streamed: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Output:
     """One of the run's outputs. `data` is its JSON, unless it is only words."""
 
@@ -78,14 +79,14 @@ class Output:
     data: object = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Note:
     """Any other event that may interest a person, such as a warning or a handoff."""
 
     event: Json
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class End:
     """The turn's outcome. `unfinished` is what agents said in the turns that now wait.
 

@@ -1,0 +1,116 @@
+"""`frozen` gives what `dataclass(frozen=True, slots=True)` does, whatever is used first."""
+
+import copy
+import dataclasses
+import inspect
+import pickle
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pydantic
+import pytest
+
+from agentflow.support.frozen import frozen
+
+
+def declare(decorator):
+    @decorator
+    class Point:
+        x: int
+        tags: tuple[str, ...] = field(default_factory=tuple)
+        id: str = field(default="a", compare=False, repr=False)
+
+    @decorator
+    class Solid(Point):
+        z: int = 3
+
+        def __post_init__(self):
+            object.__setattr__(self, "z", abs(self.z))
+
+    Solid.__qualname__ = "Solid"
+    return Solid
+
+
+def frozen_subclass(cls):
+    @dataclass(frozen=True)
+    class Mine(cls):
+        mine: int = 0
+
+    return dataclasses.asdict(Mine(1, mine=2))
+
+
+def mutable_subclass(cls):
+    return dataclass(type("Mine", (cls,), {}))
+
+
+def plain_subclass(cls):
+    class Mine(cls):
+        def __init__(self):
+            super().__init__(7)
+
+    return Mine().x
+
+
+def matched(cls):
+    match cls(1, ("t",)):
+        case cls(x, tags):
+            return x, tags
+
+
+def pickled(cls):
+    sys.modules[__name__].Solid = cls
+    return dataclasses.astuple(pickle.loads(pickle.dumps(cls(1, id="b"))))
+
+
+USES = [
+    *(frozen_subclass, mutable_subclass, plain_subclass, matched, pickled),
+    lambda cls: repr(cls(1, z=-2)).rpartition(".")[2],
+    lambda cls: (cls(1) == cls(1, id="b"), cls(1) == cls(2), hash(cls(1))),
+    lambda cls: str(inspect.signature(cls)),
+    lambda cls: (cls.__match_args__, cls.__slots__, cls.__name__),
+    lambda cls: [(each.name, each.default) for each in dataclasses.fields(cls)],
+    lambda cls: dataclasses.astuple(dataclasses.replace(copy.deepcopy(cls(1)), z=5)),
+    lambda cls: pydantic.TypeAdapter(cls).validate_python({"x": "4"}).x,
+    lambda cls: setattr(cls(1), "x", 2),
+    lambda cls: delattr(cls(1), "z"),
+    lambda cls: vars(cls(1)),
+    lambda cls: cls(),
+]
+
+
+def outcome(use, cls):
+    try:
+        return use(cls)
+    except (AttributeError, TypeError) as error:
+        return type(error), str(error)
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_first_use_and_a_later_one(use):
+    expected = outcome(use, declare(dataclass(frozen=True, slots=True)))
+    cls = declare(frozen)
+    assert [outcome(use, cls), outcome(use, cls)] == [expected, expected]
+
+
+def test_threads_may_all_be_the_first():
+    classes, together = [declare(frozen) for _ in range(30)], threading.Barrier(4)
+
+    def use_each(x):
+        return [(together.wait(5), cls(x).x)[1] for cls in classes]
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(use_each, range(4))) == [[x] * 30 for x in range(4)]
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_the_class_stays_the_newest_of_its_name():
+    """Stored runs find a subclass by its name, and take the newest."""
+    cls = declare(frozen)
+    cls(1)
+    assert cls.__base__.__subclasses__()[-1] is cls
