@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from agentflow.execution.record_keys import ASK, is_answer, is_sleep
+from agentflow.execution.record_keys import ASK, is_answer, is_sleep, request_id
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.state import (
     Effects,
@@ -20,7 +20,6 @@ from agentflow.runtime.state import (
     Request,
     RunState,
 )
-from agentflow.stores.entries import request_id
 from agentflow.support.writes import ABSENT, ScopeName
 
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from agentflow.events import WorkflowOutputEvent
+from agentflow.execution.record_keys import request_id
 from agentflow.messages.requests import ExternalRequest
 from agentflow.status import RunStatus
-from agentflow.stores.entries import request_id
 from agentflow.support.copies import copy_message
 from agentflow.support.frozen import frozen
 from agentflow.support.writes import ScopeName, Writes

@@ -14,7 +14,6 @@ from agentflow.codec.value_pool import Json
 from agentflow.errors import StoreError, describe_error
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.support.clock import read_time, write_time
-from agentflow.support.digests import digest
 
 FORMAT = 2
 LINEAGE = "lineage"  # the slot from which a run's request ids and idempotency keys derive
@@ -119,10 +118,6 @@ def read_entry(run_id: str, number: int, text: str) -> Entry:
 
 def damaged(run_id: str, how: str) -> StoreError:
     return StoreError(f"Run {run_id!r} is damaged: {how}. Restore it from a backup, or delete it.")
-
-
-def request_id(lineage: str, node_id: str, step: int, key: str) -> str:
-    return digest("request", lineage, node_id, step, key)[:12]
 
 
 def _write_origin(origin: Origin) -> Json:

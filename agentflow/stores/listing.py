@@ -9,8 +9,9 @@ from typing import Any, Self
 from agentflow.codec.readable import preview, readable
 from agentflow.codec.value_pool import Json
 from agentflow.errors import StoreError
+from agentflow.execution.record_keys import request_id
 from agentflow.status import RequestSummary, RunStatus, RunSummary
-from agentflow.stores.entries import LINEAGE, Entry, read_entry, request_id
+from agentflow.stores.entries import LINEAGE, Entry, read_entry
 from agentflow.stores.history import History
 from agentflow.support.clock import read_time, write_time
 from agentflow.support.frozen import frozen

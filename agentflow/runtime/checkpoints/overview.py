@@ -8,9 +8,10 @@ from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.decoder import decode
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import describe_error
+from agentflow.execution.record_keys import request_id
 from agentflow.messages.message import ChatMessage, each_once
 from agentflow.status import Checkpoint, RunStatus
-from agentflow.stores.entries import LINEAGE, damaged, request_id
+from agentflow.stores.entries import LINEAGE, damaged
 from agentflow.stores.history import History
 
 _ALL = slice(None)
