@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from agentflow.errors import SerializationError
@@ -29,9 +30,13 @@ class TypeNames:
     ) -> None:
         self.renames: Renames = renames or (fallback.renames if fallback else renames)
         self._fallback = fallback
-        self._named = _by_name(classes_in(annotations))
+        self._annotations = list(annotations)
         self._found: dict[str, type] = {}
         self._extensions: dict[object, TypeNames] = {}
+
+    @cached_property
+    def _named(self) -> dict[str, list[type]]:
+        return _by_name(classes_in(self._annotations))
 
     def including(self, annotation: Any) -> TypeNames:
         """These names, after those of a call that names its own type."""
