@@ -1,18 +1,23 @@
 """From JSON back to a value."""
 
 from collections import defaultdict, deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentflow.codec.encoder import DEFAULT_FACTORIES, MAPPINGS, SEQUENCES
 from agentflow.codec.message_lists import extended
 from agentflow.codec.names import TypeNames
 from agentflow.codec.records import field_names, rebuild
-from agentflow.codec.scalars import SCALAR_BY_TAG
 from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import SerializationError, describe_error
 from agentflow.messages.message import ChatMessage, words_in
+from agentflow.support.lazy import LazyModule
 from agentflow.support.stored_names import stored_name
+
+if TYPE_CHECKING:
+    from agentflow.codec import scalars
+else:
+    scalars = LazyModule("agentflow.codec.scalars")
 
 _SEQUENCE_BY_TAG = {tag: cls for cls, tag in SEQUENCES.items()}
 _MAPPING_BY_TAG = {tag: cls for cls, tag in MAPPINGS.items()}
@@ -93,8 +98,8 @@ def _tagged(tag: str, value: Any, parts: dict[str, Any]) -> object:
         if "quotes" in parts:
             parts["contents"][0] += words_in(parts["quotes"])
         return ChatMessage(parts["role"], parts["contents"], author_name=author, id=value)
-    if tag in SCALAR_BY_TAG:
-        return SCALAR_BY_TAG[tag].read(value)
+    if scalar := scalars.SCALAR_BY_TAG.get(tag):
+        return scalar.read(value)
     if tag in _SEQUENCE_BY_TAG:
         return _SEQUENCE_BY_TAG[tag](value)
     if tag == "$deque":

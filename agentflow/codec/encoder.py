@@ -1,22 +1,27 @@
 """From a value to JSON. What would not come back equal is refused here, not at the restore."""
 
-import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from itertools import chain
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentflow.codec.message_lists import UnreadMessages
 from agentflow.codec.names import TypeNames
 from agentflow.codec.records import take_apart
-from agentflow.codec.scalars import SCALARS
 from agentflow.codec.sealed import Sealed, StillSealed
 from agentflow.codec.value_pool import LONG_LIST, LONG_TEXT, Json, ValuePool
 from agentflow.errors import SerializationError
 from agentflow.messages.contents import TextContent
 from agentflow.messages.message import ChatMessage, words_in
+from agentflow.support.lazy import LazyModule
 from agentflow.support.stored_names import stored_name
+from agentflow.support.unicode import well_formed
+
+if TYPE_CHECKING:
+    from agentflow.codec import scalars
+else:
+    scalars = LazyModule("agentflow.codec.scalars")
 
 SEQUENCES: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
 MAPPINGS: dict[type, str] = {dict: "$dict", OrderedDict: "$ordered_dict", Counter: "$counter"}
@@ -24,7 +29,6 @@ DEFAULT_FACTORIES = {cls.__name__: cls for cls in (list, set, dict, int, float, 
 
 _DEEPEST = 100  # well within what Python's stack lets us read back
 _LONG_DICT = 16
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Encoder:
@@ -37,7 +41,7 @@ class Encoder:
 
     def encode(self, value: Any) -> Json:
         cls = type(value)
-        if cls is str and (value.isascii() or not _SURROGATE.search(value)):
+        if cls is str and (value.isascii() or well_formed(value) is value):
             return value if len(value) < LONG_TEXT else self._pool.keep_text(value)
         if value is None or cls is bool or (cls is int and value.bit_length() < 64):
             return value
@@ -65,7 +69,7 @@ class Encoder:
         if cls is StillSealed:
             self._pool.adopt(value.node, value.pool)
             return {"$sealed": value.node}
-        if scalar := SCALARS.get(cls):
+        if scalar := scalars.SCALARS.get(cls):
             return {scalar.tag: self.encode(scalar.write(value))}
         if cls in (set, frozenset):  # in an order that adding to it doesn't upset
             nodes = sorted(map(self.encode, value), key=repr)

@@ -15,11 +15,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import anyio.lowlevel
 
-from agentflow.codec.annotations import write_annotation
 from agentflow.codec.built_in import BUILT_IN
 from agentflow.codec.encoder import Encoder
 from agentflow.codec.names import TypeNames
@@ -32,9 +31,15 @@ from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest, digest_as_spelled
 from agentflow.support.error_text import broken_constraint
 from agentflow.support.ids import new_id
+from agentflow.support.lazy import LazyModule
 from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.writes import ABSENT
+
+if TYPE_CHECKING:
+    from agentflow.codec import annotations as type_codec
+else:
+    type_codec = LazyModule("agentflow.codec.annotations")
 
 _AGENT = "agent"
 
@@ -386,6 +391,6 @@ def _checked(question: Question, journal: Journal) -> object:
         raise no_run_to_wait(question.asker)
     try:
         Encoder(ValuePool(), journal.names()).encode(question.data)
-        return write_annotation(question.response_type, journal.names())
+        return type_codec.write_annotation(question.response_type, journal.names())
     except SerializationError as error:
         raise ContractError(f"{question.asker!r} can't ask that: {error}") from None

@@ -1,10 +1,11 @@
-"""Libraries that are slow to import and that many runs never use. Each loads at its first use."""
+"""Modules that are slow to import and that many runs never use. Each loads at its first use."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 
-class _LazyModule:
+class LazyModule:
     """A stand-in for a module. `importlib.util.LazyLoader` is not safe for threads in 3.11."""
 
     def __init__(self, name: str) -> None:
@@ -15,11 +16,31 @@ class _LazyModule:
         return value
 
 
+def lazy_names(
+    package: dict[str, Any], *paths: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, given its globals. A path is `MODULE[:NAME]`."""
+    by_name = {path.replace(":", ".").rpartition(".")[2]: path for path in paths}
+
+    def get(name: str) -> Any:
+        if name not in by_name:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        module, _, member = by_name[name].partition(":")
+        found = import_module(module)
+        return package.setdefault(name, getattr(found, member) if member else found)
+
+    return get, lambda: sorted({*package, *by_name})
+
+
 if TYPE_CHECKING:
+    import decimal
+    import uuid
+
     import pydantic
     import pydantic_core
     import tenacity
 else:
-    pydantic, pydantic_core, tenacity = map(_LazyModule, ("pydantic", "pydantic_core", "tenacity"))
+    decimal, uuid = map(LazyModule, ("decimal", "uuid"))
+    pydantic, pydantic_core, tenacity = map(LazyModule, ("pydantic", "pydantic_core", "tenacity"))
 
-__all__ = ["pydantic", "pydantic_core", "tenacity"]
+__all__ = ["LazyModule", "decimal", "lazy_names", "pydantic", "pydantic_core", "tenacity", "uuid"]

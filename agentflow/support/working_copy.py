@@ -7,18 +7,16 @@ That is checked by identity, so even a 1 that became True counts.
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date, time, timedelta
-from decimal import Decimal
 from enum import Enum
 from itertools import chain
 from operator import is_
 from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from agentflow.support.copies import are_immutable, copy_state
+from agentflow.support.lazy import decimal, uuid
 from agentflow.support.writes import ABSENT
 
-_UNCHANGING = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
 _OF_A_MODEL = ("__dict__", "__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__")
 
 
@@ -87,10 +85,11 @@ def _can_follow(added: list[Any], earlier_ids: set[int]) -> bool:
 
 def _mutable_parts(items: Iterable[object]) -> Iterator[tuple[object, list[Any] | None]]:
     """Each once, with views of what it holds, or None if changes to it can't be seen."""
+    unchanging = (Enum, date, time, timedelta, decimal.Decimal, uuid.UUID, PurePath)
     waiting, seen = list(items), set()
     while waiting:
         part = waiting.pop()
-        if are_immutable([part]) or isinstance(part, _UNCHANGING) or id(part) in seen:
+        if are_immutable([part]) or isinstance(part, unchanging) or id(part) in seen:
             continue
         seen.add(id(part))
         if type(part) is tuple:
