@@ -1,9 +1,11 @@
 """What the outside does to a run between and during its steps: input, answers, and rewinds."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Mapping, MutableSequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
@@ -14,18 +16,25 @@ from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget, Limits, chosen_in
 from agentflow.runtime import arrivals, pauses, scheduler
-from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.engine import Engine
-from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.state import Envelope, Report, RunState
 from agentflow.runtime.step_loop import StepLoop
 from agentflow.status import Checkpoint, RunStatus, check_run_id
-from agentflow.stores.entries import RECEIPT
-from agentflow.stores.event_log import EventLog
-from agentflow.stores.history import History
-from agentflow.stores.log import RunLog
-from agentflow.stores.store import Store
 from agentflow.support.ids import new_id
+from agentflow.support.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from agentflow.runtime.checkpoints import checkpointer as checkpoints
+    from agentflow.runtime.checkpoints.checkpointer import Checkpointer
+    from agentflow.runtime.remote import dispatcher
+    from agentflow.runtime.remote import engine as remote
+    from agentflow.stores.event_log import EventLog
+    from agentflow.stores.history import History
+    from agentflow.stores.store import Store
+else:
+    checkpoints = LazyModule("agentflow.runtime.checkpoints.checkpointer")
+    dispatcher = LazyModule("agentflow.runtime.remote.dispatcher")
+    remote = LazyModule("agentflow.runtime.remote.engine")
 
 _INTERRUPTED = (RunStatus.CANCELLED, RunStatus.FAILED)
 
@@ -46,38 +55,32 @@ class Control:
         run_id: str | None,
         store: Store | None,
         is_new: bool,
-        external: ExternalEngine | None = None,
+        external: dispatcher.ExternalEngine | None = None,
         keeps_events: bool = False,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
         if external is not None:
-            from agentflow.runtime.remote import engine as remote  # most programs never need it
-
-            store = shared_store(external, store)
+            store = dispatcher.shared_store(external, store)
         run_id = new_id() if run_id is None else check_run_id(run_id)
-        if not isinstance(store, Store | None):
-            raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
         budget, state = Budget(Limits()), RunState(new_id(), checked_metadata(metadata))
-        checkpointer = (
-            None
-            if store is None
-            else Checkpointer(RunLog(store, run_id), plan, state, budget, is_new)
-        )
-        scope = RunScope(run_id, budget, plan.names, is_saved=checkpointer is not None)
+        scope = RunScope(run_id, budget, plan.names, is_saved=store is not None)
         scope.metadata, self.is_remote = state.metadata, external is not None
+        self.log: EventLog | None = None
+        checkpointer = None
+        if store is not None:
+            checkpointer = checkpoints.checkpointer_for(
+                store, run_id, plan, state, budget, is_new, keeps_events
+            )
+            self.log = checkpointer.event_log
+            scope.log = None if self.log is None else self.log.add
+            scope.keep_call = checkpointer.note_call if store.keep_calls else None
         self.engine = (
             remote.RemoteEngine(plan, scope, state, checkpointer, external)
             if external and checkpointer
             else Engine(plan, scope, state, checkpointer)
         )
-        if checkpointer and store is not None and store.keep_calls:
-            scope.keep_call = checkpointer.note_call
         self._has_input = False
         self.earlier_events: list[WorkflowEvent] = []
-        self.log: EventLog | None = None
-        if checkpointer and store is not None and (keeps_events or store.keep_events):
-            self.log = checkpointer.event_log = EventLog(store, run_id)
-            scope.log = self.log.add
 
     @property
     def step(self) -> int:
@@ -110,7 +113,7 @@ class Control:
 
     def has_receipt(self, key: str) -> bool:
         checkpointer = self.engine.checkpointer
-        return checkpointer is not None and checkpointer.writer.has(RECEIPT + key)
+        return checkpointer is not None and checkpointer.has_receipt(key)
 
     def add_receipt(self, key: str, details: object = True) -> None:
         """Note that the request `key` was taken. It is saved with what that has just changed."""
@@ -266,7 +269,7 @@ def _set_limits(limits: Limits, loop: StepLoop) -> None:
 
 def _add_receipt(key: str, details: object, loop: StepLoop) -> None:
     if loop.checkpointer:
-        loop.checkpointer.writer.put(RECEIPT + key, details)
+        loop.checkpointer.note_receipt(key, details)
 
 
 def _take_answers(answers: Mapping[str, object], loop: StepLoop) -> None:

@@ -1,7 +1,9 @@
 """The engine behind `run`, `stream` and `resume`."""
 
+from __future__ import annotations
+
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.lowlevel
@@ -12,16 +14,18 @@ from agentflow.execution.journal import Archive, Journal
 from agentflow.execution.scopes import NodeScope, RunScope
 from agentflow.graph.plan import Plan
 from agentflow.runtime.activation import Activation
-from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.instances import Instances
 from agentflow.runtime.local_maps import LocalMapHost
 from agentflow.runtime.state import RunState
 from agentflow.runtime.step_loop import BeforeStep, Change, StepLoop, first_of
 from agentflow.status import RunStatus
-from agentflow.stores.history import History
 from agentflow.support.channel import Signal
 from agentflow.support.clock import now
 from agentflow.support.tasks import map_concurrently, ungroup
+
+if TYPE_CHECKING:
+    from agentflow.runtime.checkpoints.checkpointer import Checkpointer
+    from agentflow.stores.history import History
 
 _NODES_BETWEEN_YIELDS = 100
 

@@ -1,10 +1,12 @@
 """The one loop that takes a run from step to step, in its caller's process or on workers."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import anyio
 
@@ -14,11 +16,13 @@ from agentflow.execution.scopes import RunScope
 from agentflow.graph.plan import Plan
 from agentflow.messages.requests import Lapsed
 from agentflow.runtime import pauses, scheduler
-from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 from agentflow.runtime.state import Report, RunState
 from agentflow.status import RunStatus
 from agentflow.support.channel import Signal
 from agentflow.support.clock import now, seconds_until
+
+if TYPE_CHECKING:
+    from agentflow.runtime.checkpoints.checkpointer import Checkpointer
 
 BeforeStep: TypeAlias = Callable[[], Awaitable[None]] | None
 Change: TypeAlias = Callable[["StepLoop"], None]  # one that comes from outside the run

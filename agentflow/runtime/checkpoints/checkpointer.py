@@ -10,7 +10,7 @@ from itertools import filterfalse
 
 from agentflow.codec.model_calls import write_call
 from agentflow.codec.value_pool import ValuePool
-from agentflow.errors import RunStateError, describe_error
+from agentflow.errors import InvalidInputError, RunStateError, describe_error
 from agentflow.execution.record_keys import FORMER_ID
 from agentflow.graph.plan import Plan
 from agentflow.limits import Budget
@@ -28,10 +28,11 @@ from agentflow.runtime.checkpoints.packing import (
 from agentflow.runtime.checkpoints.unpacking import Unpacker, read_budget
 from agentflow.runtime.state import Effects, Parking, Report, Request, RunState
 from agentflow.status import Checkpoint, RunStatus
-from agentflow.stores.entries import LINEAGE, Entry, Slots, damaged
+from agentflow.stores.entries import LINEAGE, RECEIPT, Entry, Slots, damaged
 from agentflow.stores.event_log import EventLog, read_batches
 from agentflow.stores.history import History
 from agentflow.stores.log import RunLog
+from agentflow.stores.store import Store
 from agentflow.stores.writer import Writer
 from agentflow.support.detached import DetachedTask
 from agentflow.support.ids import new_id
@@ -117,6 +118,12 @@ class Checkpointer:
 
     def note_call(self, call: ModelCall) -> None:
         self.writer.calls.append(write_call(call, self.state.step, self.writer.pool))
+
+    def note_receipt(self, key: str, details: object) -> None:
+        self.writer.put(RECEIPT + key, details)
+
+    def has_receipt(self, key: str) -> bool:
+        return self.writer.has(RECEIPT + key)
 
     def note_opened(self, requests: list[Request]) -> None:
         for request in requests:
@@ -295,6 +302,24 @@ class Checkpointer:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
             raise damaged(self.log.id, f"a slot can't be read ({describe_error(error)})") from error
+
+
+def checkpointer_for(
+    store: Store,
+    run_id: str,
+    plan: Plan,
+    state: RunState,
+    budget: Budget,
+    is_new: bool,
+    keeps_events: bool,
+) -> Checkpointer:
+    """One for a caller's `store=`, with a log of events if either of them wants one."""
+    if not isinstance(store, Store):
+        raise InvalidInputError(f"store takes one such as SQLiteStore(path), not {store!r}.")
+    checkpointer = Checkpointer(RunLog(store, run_id), plan, state, budget, is_new)
+    if keeps_events or store.keep_events:
+        checkpointer.event_log = EventLog(store, run_id)
+    return checkpointer
 
 
 def check_workflow(plan: Plan, history: History) -> None:
