@@ -4,16 +4,8 @@ The public names are those here, and in `agentflow.console`, `.evals`, `.server`
 `.temporal` and `.testing`. Every other module is private.
 """
 
-from agentflow.agents.agent import AIAgent
-from agentflow.agents.chat_agent import ChatAgent
-from agentflow.agents.context import AgentContext
-from agentflow.agents.function_agent import FunctionAgent
-from agentflow.agents.guardrails import InputGuardrail, OutputGuardrail
-from agentflow.agents.middleware import Middleware
-from agentflow.agents.turn import AgentTurn
-from agentflow.clients.client import ChatClient
-from agentflow.clients.discovery import load_client
-from agentflow.clients.fallback import FallbackClient
+from typing import TYPE_CHECKING
+
 from agentflow.codec.session import AgentSession
 from agentflow.errors import (
     AgentflowError,
@@ -94,17 +86,54 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate, Usage
 from agentflow.messages.turn import ResetTranscript, TurnToken
-from agentflow.models.embedder import Embedder
-from agentflow.models.events import ModelCallEvent
-from agentflow.models.model import ChatReply, ChatRequest
-from agentflow.models.settings import ModelSettings
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint, RunStatus, RunSummary
+from agentflow.support.lazy import lazy_names
 from agentflow.support.stored_names import stored_as
-from agentflow.tools.context import ToolContext
-from agentflow.tools.tool import Tool, tool
 from agentflow.workflow.builder import WorkflowBuilder
 from agentflow.workflow.workflow import Workflow
+
+if TYPE_CHECKING:
+    from agentflow.agents.agent import AIAgent
+    from agentflow.agents.chat_agent import ChatAgent
+    from agentflow.agents.context import AgentContext
+    from agentflow.agents.function_agent import FunctionAgent
+    from agentflow.agents.guardrails import InputGuardrail, OutputGuardrail
+    from agentflow.agents.middleware import Middleware
+    from agentflow.agents.turn import AgentTurn
+    from agentflow.clients.client import ChatClient
+    from agentflow.clients.discovery import load_client
+    from agentflow.clients.fallback import FallbackClient
+    from agentflow.models.embedder import Embedder
+    from agentflow.models.events import ModelCallEvent
+    from agentflow.models.model import ChatReply, ChatRequest
+    from agentflow.models.settings import ModelSettings
+    from agentflow.tools.context import ToolContext
+    from agentflow.tools.tool import Tool, tool
+else:  # a graph with no agent or store starts sooner without these
+    __getattr__, __dir__ = lazy_names(
+        globals(),
+        "agentflow.agents.agent:AIAgent",
+        "agentflow.agents.chat_agent:ChatAgent",
+        "agentflow.agents.context:AgentContext",
+        "agentflow.agents.function_agent:FunctionAgent",
+        "agentflow.agents.guardrails:InputGuardrail",
+        "agentflow.agents.guardrails:OutputGuardrail",
+        "agentflow.agents.middleware:Middleware",
+        "agentflow.agents.turn:AgentTurn",
+        "agentflow.clients.client:ChatClient",
+        "agentflow.clients.discovery:load_client",
+        "agentflow.clients.fallback:FallbackClient",
+        "agentflow.models.embedder:Embedder",
+        "agentflow.models.events:ModelCallEvent",
+        "agentflow.models.model:ChatReply",
+        "agentflow.models.model:ChatRequest",
+        "agentflow.models.settings:ModelSettings",
+        "agentflow.tools.context:ToolContext",
+        "agentflow.tools.tool:Tool",
+        "agentflow.tools.tool:tool",
+        "agentflow.stores",
+    )
 
 __all__ = [
     "AIAgent",

@@ -28,6 +28,13 @@ KNOWN_AS = {
     "ExternalEngine": "TemporalEngine",
     "Bindable": "AIAgent | Workflow",
 }
+LAZY_MODULES = (
+    "agent",
+    "dispatcher",
+    "snapshots",
+    "stores",
+    "wrappers",
+)  # in annotations
 OPENING = """# API reference
 
 These names, imported from these modules, are the public API, and later releases keep them.
@@ -44,7 +51,7 @@ def page():
         sections.append(f"## `{module.__name__}`\n")
         names = sorted(module.__all__, key=lambda name: (_group(name), name.lower()))
         sections += [_entry(name, EXPORTED[name]) for name in names if callable(EXPORTED[name])]
-    text = "\n".join(sections)
+    text = re.sub(rf"(?<= )({'|'.join(LAZY_MODULES)})\.(?=[A-Z])", "", "\n".join(sections))
     text += "\n## Types in signatures\n\nOf these, only `Content` is exported.\n\n" + _aliases(text)
     return re.sub(rf"\b({'|'.join(KNOWN_AS)})\b(?! calls)", lambda m: KNOWN_AS[m[0]], text)
 

@@ -2,6 +2,7 @@ import inspect
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
@@ -51,6 +52,34 @@ def test_importing_loads_no_heavy_library():
     imports = "import sys, agentflow, orchestrations, providers"
     program = f"{imports}; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+PLAIN_RUN = """
+import sys
+from agentflow import WorkflowBuilder, executor
+
+def double(number: int) -> int:
+    return 2 * number
+
+assert WorkflowBuilder(executor(double)).build().run_sync(2).outputs == [4]
+parts = [f"agentflow.{name}" for name in ("agents", "models", "stores", "tools")]
+print({*parts, "decimal", "sqlite3", "uuid", "zoneinfo"} & set(sys.modules))
+"""
+
+
+def test_a_graph_with_no_agent_or_store_loads_neither():
+    assert subprocess.check_output([sys.executable, "-c", PLAIN_RUN], text=True) == "set()\n"
+
+
+def test_names_that_load_late_are_there_like_any_other():
+    program = "import agentflow as a; print({*a.__all__} - {*dir(a)}, a.stores.Store.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set() Store\n"
+    with pytest.raises(AttributeError, match="module 'agentflow' has no attribute 'Agent'"):
+        agentflow.Agent  # noqa: B018
+    for cls in (agentflow.Workflow, agentflow.WorkflowBuilder):
+        assert all(
+            get_type_hints(getattr(cls, member)) for member in members(cls).keys() - {"name"}
+        )
 
 
 def test_the_core_loads_pydantic_and_tenacity_only_when_it_needs_them():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.execution.scopes import warn
@@ -23,9 +23,13 @@ from agentflow.runtime.state import Cue, Envelope, Request, RunState
 from agentflow.support.clock import now
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import broken_constraint, describe_invalid, name_some
-from agentflow.support.lazy import pydantic
+from agentflow.support.lazy import LazyModule, pydantic
 from agentflow.support.shapes import Shape, type_name
-from agentflow.tools.approval import checked_change
+
+if TYPE_CHECKING:
+    from agentflow.tools import approval
+else:
+    approval = LazyModule("agentflow.tools.approval")
 
 _OF_THE_PROTOCOL = (ChatInput, TurnToken, ResetTranscript)  # which almost any JSON would pass for
 
@@ -145,7 +149,11 @@ def _has_expired(request: Request) -> bool:
 def _checked(id: str, request: Request, value: object) -> object:
     if isinstance(request.data, ToolApprovalRequest) and isinstance(value, Approve | Refuse):
         try:
-            return checked_change(request.tool, value) if isinstance(value, Approve) else value
+            return (
+                approval.checked_change(request.tool, value)
+                if isinstance(value, Approve)
+                else value
+            )
         except InvalidInputError as error:
             raise InvalidInputError(f"Request {id}: {error}.") from None
     expected = Shape.of(request.response_type)

@@ -1,11 +1,12 @@
 """Declaring a workflow, edge by edge."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Self, overload
+from typing import TYPE_CHECKING, Self, overload
 
-from agentflow.agents.middleware import Middleware, as_middleware
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.bindings import Binding, Bindings, Factory
 from agentflow.graph.edges import (
@@ -23,10 +24,17 @@ from agentflow.graph.map_node import MapNode, MapOptions
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.topology import Join
 from agentflow.graph.validation import check_renames, validate
-from agentflow.runtime.maps import run_map
 from agentflow.support.arguments import checked
+from agentflow.support.lazy import LazyModule
 from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.workflow.workflow import Workflow
+
+if TYPE_CHECKING:
+    from agentflow.agents import middleware as wrappers
+    from agentflow.runtime import maps
+else:
+    wrappers = LazyModule("agentflow.agents.middleware")
+    maps = LazyModule("agentflow.runtime.maps")
 
 
 class WorkflowBuilder:
@@ -40,7 +48,7 @@ class WorkflowBuilder:
         self._groups: defaultdict[str, list[EdgeGroup]] = defaultdict(list)
         self._joins: list[Join] = []
         self._maps: dict[str, MapOptions] = {}  # by body
-        self._middleware: tuple[Middleware, ...] = ()
+        self._middleware: tuple[wrappers.Middleware, ...] = ()
         self._renames = NO_RENAMES
         self._final: set[str] = set()
         self._intermediate: set[str] = set()
@@ -145,9 +153,9 @@ class WorkflowBuilder:
         self._intermediate.update(map(self._bindings.id_of, nodes))
         return self
 
-    def with_middleware(self, *middleware: Middleware) -> Self:
+    def with_middleware(self, *middleware: wrappers.Middleware) -> Self:
         """Wrap the calls of every agent in the workflow, at any depth, outside their own."""
-        self._middleware += as_middleware(middleware)
+        self._middleware += wrappers.as_middleware(middleware)
         return self
 
     def with_renames(self, renames: Mapping[str, str | None]) -> Self:
@@ -166,7 +174,7 @@ class WorkflowBuilder:
         self._check_map_bodies()
         for id, options in self._maps.items():
             collect = bindings[options.collect_id].executor
-            bindings[id] = Binding(MapNode(id, bindings[id], collect, options, run_map))
+            bindings[id] = Binding(MapNode(id, bindings[id], collect, options, maps.run_map))
         nodes = {
             id: Node(id, bound.executor, bound.factory, self._groups[id], self._output_role(id))
             for id, bound in bindings.items()

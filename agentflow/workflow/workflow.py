@@ -1,36 +1,46 @@
 """A built workflow."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.lowlevel
 
-from agentflow.agents.agent import AIAgent
 from agentflow.errors import InvalidInputError, RunStateError, WorkflowBuildError
-from agentflow.graph import diagrams
-from agentflow.graph.diagram_model import diagram_of
 from agentflow.graph.executor import Executor
 from agentflow.graph.node import Graph
 from agentflow.graph.plan import Plan
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.limits import Limits
-from agentflow.runtime.checkpoints.checkpointer import check_workflow
-from agentflow.runtime.checkpoints.snapshots import Snapshot, edited, snapshot_of
 from agentflow.runtime.control import Control
-from agentflow.runtime.remote.dispatcher import ExternalEngine
 from agentflow.runtime.run import Run, StreamingRun
 from agentflow.status import Checkpoint
-from agentflow.stores.history import History
-from agentflow.stores.log import RunLog, write_fork
-from agentflow.stores.store import Store
 from agentflow.support.arguments import checked
-from agentflow.workflow.agent import WorkflowAgent
-from agentflow.workflow.upgrades import check_runs
+from agentflow.support.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from agentflow import stores
+    from agentflow.agents import agent
+    from agentflow.graph import diagram_model, diagrams
+    from agentflow.runtime.checkpoints import snapshots
+    from agentflow.runtime.remote import dispatcher
+    from agentflow.workflow import agent as workflow_agent
+    from agentflow.workflow import upgrades
+else:
+    stores = LazyModule("agentflow.stores")
+    agent = LazyModule("agentflow.agents.agent")
+    diagram_model = LazyModule("agentflow.graph.diagram_model")
+    diagrams = LazyModule("agentflow.graph.diagrams")
+    snapshots = LazyModule("agentflow.runtime.checkpoints.snapshots")
+    dispatcher = LazyModule("agentflow.runtime.remote.dispatcher")
+    workflow_agent = LazyModule("agentflow.workflow.agent")
+    upgrades = LazyModule("agentflow.workflow.upgrades")
 
 
 class Workflow:
@@ -52,10 +62,10 @@ class Workflow:
         self,
         input: object,
         *,
-        store: Store | None = None,
+        store: stores.Store | None = None,
         run_id: str | None = None,
         limits: Limits | None = None,
-        engine: ExternalEngine | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
         deps: object = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Run:
@@ -75,10 +85,10 @@ class Workflow:
         self,
         input: object,
         *,
-        store: Store | None = None,
+        store: stores.Store | None = None,
         run_id: str | None = None,
         limits: Limits | None = None,
-        engine: ExternalEngine | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
         deps: object = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Run:
@@ -93,10 +103,10 @@ class Workflow:
         self,
         input: object = None,
         *,
-        store: Store | None = None,
+        store: stores.Store | None = None,
         run_id: str | None = None,
         limits: Limits | None = None,
-        engine: ExternalEngine | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
         deps: object = None,
         metadata: Mapping[str, str] | None = None,
         lockstep: bool = False,
@@ -112,11 +122,11 @@ class Workflow:
         self,
         run_id: str,
         *,
-        store: Store | None = None,
+        store: stores.Store | None = None,
         responses: Mapping[str, object] | None = None,
         message: object = None,
         limits: Limits | None = None,
-        engine: ExternalEngine | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
         deps: object = None,
     ) -> Run:
         """Go on with a stored run, from any process. `limits` replace all that it had."""
@@ -127,11 +137,11 @@ class Workflow:
         self,
         run_id: str,
         *,
-        store: Store | None = None,
+        store: stores.Store | None = None,
         responses: Mapping[str, object] | None = None,
         message: object = None,
         limits: Limits | None = None,
-        engine: ExternalEngine | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
         deps: object = None,
         lockstep: bool = False,
     ) -> AbstractAsyncContextManager[StreamingRun]:
@@ -142,7 +152,11 @@ class Workflow:
         )
 
     async def get_run(
-        self, run_id: str, *, store: Store | None = None, engine: ExternalEngine | None = None
+        self,
+        run_id: str,
+        *,
+        store: stores.Store | None = None,
+        engine: dispatcher.ExternalEngine | None = None,
     ) -> Run:
         """A stored run as it stands, to read or to resume. This neither owns nor changes it."""
         run = self._stored_run(run_id, store, engine)
@@ -150,35 +164,33 @@ class Workflow:
         return run
 
     @checked(InvalidInputError)
-    async def check_runs(self, store: Store) -> dict[str, str]:
+    async def check_runs(self, store: stores.Store) -> dict[str, str]:
         """Why, by id, each stored run can't go on as it was in this build. Nothing is changed."""
-        return await check_runs(self._plan, store)
+        return await upgrades.check_runs(self._plan, store)
 
     @checked(InvalidInputError)
-    async def get_snapshot(self, checkpoint: Checkpoint, *, store: Store) -> Snapshot:
+    async def get_snapshot(
+        self, checkpoint: Checkpoint, *, store: stores.Store
+    ) -> snapshots.Snapshot:
         """The run at `checkpoint`, as typed values.
 
         It has `mail` as `{node: [messages]}`, `fields` as `{node: {field: value}}`, and keyed
         `state` as `{scope or node: {key: value}}`.
         """
-        history = await self._history(checkpoint, store)
-        return snapshot_of(self._plan, history.slots(checkpoint), history.pool.sibling())
+        return await snapshots.read_snapshot(self._plan, store, checkpoint)
 
     @checked(InvalidInputError)
     async def fork(
         self,
         checkpoint: Checkpoint,
         *,
-        store: Store,
+        store: stores.Store,
         mail: Mapping[str, list[Any]] | None = None,
         fields: Mapping[str, Mapping[str, Any]] | None = None,
         run_id: str | None = None,
     ) -> str:
         """Like `store.fork`, with these nodes' mail and these fields replaced. Gives the new id."""
-        edit = partial(edited, self._plan, mail=mail or {}, fields=fields or {})
-        return await write_fork(
-            store, await self._history(checkpoint, store), checkpoint, run_id, edit
-        )
+        return await snapshots.fork(self._plan, store, checkpoint, run_id, mail or {}, fields or {})
 
     def bind_as_executor(self, id: str | None = None) -> Executor:
         """This workflow as a node of another. Its final outputs go along that node's edges."""
@@ -187,18 +199,20 @@ class Workflow:
     @checked(WorkflowBuildError, "name")
     def as_agent(
         self, name: str | None = None, *, description: str = "", output_type: Any = None
-    ) -> AIAgent:
+    ) -> agent.AIAgent:
         """This workflow as an agent, whose reply is what a turn adds to its outputs."""
         name = self.name if name is None else name
-        return WorkflowAgent(self._plan, name, description=description, output_type=output_type)
+        return workflow_agent.WorkflowAgent(
+            self._plan, name, description=description, output_type=output_type
+        )
 
     def to_mermaid(self, *, expand: bool = False) -> str:
         """A Mermaid flowchart. With `expand`, the nodes inside sub-workflows are drawn too."""
-        return diagrams.to_mermaid(diagram_of(self._graph, expand))
+        return diagrams.to_mermaid(diagram_model.diagram_of(self._graph, expand))
 
     def to_dot(self, *, expand: bool = False) -> str:
         """Like `to_mermaid`, in Graphviz's language."""
-        return diagrams.to_dot(diagram_of(self._graph, expand))
+        return diagrams.to_dot(diagram_model.diagram_of(self._graph, expand))
 
     @checked(InvalidInputError)
     def export_image(self, path: str | PathLike[str], *, expand: bool = False) -> None:
@@ -210,21 +224,18 @@ class Workflow:
             return {"image/svg+xml": diagrams.render(self.to_dot(), "svg").decode()}
         return {"text/markdown": f"```mermaid\n{self.to_mermaid()}```"}
 
-    async def _history(self, checkpoint: Checkpoint, store: Store) -> History:
-        history = await RunLog(store, checkpoint.run_id).read_history()
-        check_workflow(self._plan, history)
-        return history
-
     def _new_run(
         self,
         run_id: str | None,
-        store: Store | None,
-        engine: ExternalEngine | None,
+        store: stores.Store | None,
+        engine: dispatcher.ExternalEngine | None,
         metadata: Mapping[str, str] | None,
     ) -> Run:
         return Run(Control(self._plan, run_id, store, True, engine, metadata=metadata))
 
-    def _stored_run(self, run_id: str, store: Store | None, engine: ExternalEngine | None) -> Run:
+    def _stored_run(
+        self, run_id: str, store: stores.Store | None, engine: dispatcher.ExternalEngine | None
+    ) -> Run:
         if run_id is None or (store is None and engine is None):
             raise InvalidInputError("A stored run is found by its id and its store. Give both.")
         return Run(Control(self._plan, run_id, store, is_new=False, external=engine))

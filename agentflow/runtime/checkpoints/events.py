@@ -23,6 +23,7 @@ from agentflow.graph.plan import Plan
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import AgentResponse, TypedText
 from agentflow.messages.texts import jsonable
+from agentflow.models.events import ModelCallEvent
 from agentflow.models.model import ChatRequest
 from agentflow.runtime.checkpoints.errors import pack_error, unpack_error
 from agentflow.runtime.state import RunState
@@ -37,7 +38,7 @@ class EventCodec:
     """A writer and reader of one run's events, with their values in its pool."""
 
     def __init__(self, plan: Plan, pool: ValuePool) -> None:
-        self._names = plan.names().including(WorkflowEvent)
+        self._names = plan.names().including(WorkflowEvent | ModelCallEvent)
         self._pool = pool
         self._encoder = Encoder(pool, self._names)
 

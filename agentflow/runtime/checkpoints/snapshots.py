@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from agentflow.codec.decoder import decode, unseal
@@ -16,11 +17,16 @@ from agentflow.graph.state_field import StateField
 from agentflow.graph.subworkflow import Subworkflow
 from agentflow.messages.requests import PortAnswer
 from agentflow.runtime.arrivals import input_from_json
+from agentflow.runtime.checkpoints.checkpointer import check_workflow
 from agentflow.runtime.checkpoints.packing import JsonPacker, naming, slot
 from agentflow.runtime.checkpoints.unpacking import Unpacker
 from agentflow.runtime.delivery import open_mail
 from agentflow.runtime.state import Cue, Envelope, Mail, RunState
+from agentflow.status import Checkpoint
 from agentflow.stores.entries import Slots
+from agentflow.stores.history import History
+from agentflow.stores.log import RunLog, write_fork
+from agentflow.stores.store import Store
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import name_some
 from agentflow.support.frozen import frozen
@@ -39,6 +45,24 @@ class Snapshot:
     mail: dict[str, list[Any]]
     fields: dict[str, dict[str, Any]]
     state: dict[str, dict[str, Any]]
+
+
+async def read_snapshot(plan: Plan, store: Store, checkpoint: Checkpoint) -> Snapshot:
+    history = await _history(plan, store, checkpoint)
+    return snapshot_of(plan, history.slots(checkpoint), history.pool.sibling())
+
+
+async def fork(
+    plan: Plan,
+    store: Store,
+    checkpoint: Checkpoint,
+    run_id: str | None,
+    mail: Mapping[str, list[Any]],
+    fields: Mapping[str, Mapping[str, Any]],
+) -> str:
+    history = await _history(plan, store, checkpoint)
+    edit = partial(edited, plan, mail=mail, fields=fields)
+    return await write_fork(store, history, checkpoint, run_id, edit)
 
 
 def snapshot_of(plan: Plan, slots: Slots, pool: ValuePool) -> Snapshot:
@@ -133,6 +157,12 @@ def edited_by_json(
         for id, own in fields.items()
     }
     return edited(plan, slots, pool, new_mail, new_fields)
+
+
+async def _history(plan: Plan, store: Store, checkpoint: Checkpoint) -> History:
+    history = await RunLog(store, checkpoint.run_id).read_history()
+    check_workflow(plan, history)
+    return history
 
 
 def _all_mail(state: RunState) -> dict[str, Mail]:
