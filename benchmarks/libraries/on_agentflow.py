@@ -1,19 +1,14 @@
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from agentflow import (
     AgentResponseUpdateEvent,
-    ChatClient,
     ChatMessage,
-    ChatReply,
-    ChatRequest,
     Document,
     Executor,
     Limits,
     Run,
-    TextContent,
-    ToolCall,
     Workflow,
     WorkflowBuilder,
     executor,
@@ -67,22 +62,7 @@ def build(width: int) -> Job:
     return job
 
 
-class Model(ChatClient):
-    def __init__(self, chunks: int = 1, transfers: list[int] | None = None) -> None:
-        self.chunks, self.transfers = chunks, transfers or []
-
-    async def complete(
-        self, request: ChatRequest, write: Callable[[str], Awaitable[None]]
-    ) -> ChatReply:
-        if self.transfers:
-            self.transfers.pop()
-            return ChatReply([ToolCall(request.tools[0].name)])
-        for _ in range(self.chunks):
-            await write(CHUNK)
-        return ChatReply([TextContent(CHUNK * self.chunks)])
-
-
-def streaming(client: ChatClient, count: int) -> Job:
+def streaming(client: Any, count: int) -> Job:
     workflow = WorkflowBuilder(client.as_agent()).build()
 
     async def job() -> None:
@@ -97,6 +77,8 @@ def streaming(client: ChatClient, count: int) -> Job:
 
 
 def chunks(count: int) -> Job:
+    from benchmarks.libraries.agentflow_models import Model
+
     return streaming(Model(count), count)
 
 
@@ -165,6 +147,7 @@ def durable_dicts(steps: int) -> Job:
 
 
 def group_chat(turns: int) -> Job:
+    from benchmarks.libraries.agentflow_models import Model
     from orchestrations import GroupChatBuilder
 
     agents = [Model().as_agent(name) for name in "abc"]
@@ -179,6 +162,7 @@ def group_chat(turns: int) -> Job:
 
 
 def handoff(transfers: int) -> Job:
+    from benchmarks.libraries.agentflow_models import Model
     from orchestrations import HandoffBuilder
 
     model = Model(transfers=list(range(transfers)))
@@ -212,14 +196,8 @@ def mapped(items: int) -> Job:
 
 def document(paragraphs: int) -> Job:
     from agentflow.stores import SQLiteStore
+    from benchmarks.libraries.agentflow_models import Translating
     from orchestrations.recipes.translate import translate
-
-    class Translating(ChatClient):
-        async def complete(self, request: ChatRequest, write: Any) -> ChatReply:
-            source = request.messages[-1].text.partition("\n")[0]
-            draft = source.replace("Open valve", "Öffne Ventil").replace("as the", "nach der")
-            verdict = '{"score": 10, "reason": "Good."}'
-            return ChatReply([TextContent(verdict if request.output_schema else draft)])
 
     text = "".join(f"- Open valve {n} as the [ISO](a.md) `says`.\n" for n in range(paragraphs))
     workflow = translate(Translating(), "German", memory="de.po")
