@@ -7,7 +7,7 @@ from agentflow.messages.contents import ToolCall, ToolResult
 from agentflow.messages.requests import ExternalRequest
 from agentflow.messages.response import AgentResponse, AgentResponseUpdate
 from agentflow.status import Checkpoint
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 class WorkflowEvent:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from agentflow.errors import ConfigurationError, LimitExceededError
 from agentflow.messages.response import Usage
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

@@ -5,7 +5,7 @@ from dataclasses import field
 from datetime import UTC, datetime
 
 from agentflow.errors import InvalidInputError
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 _LONGEST_ID = 200
 _UNKNOWN = datetime.fromtimestamp(0, UTC)

@@ -20,7 +20,7 @@ from agentflow.clients.discovery import load_client
 from agentflow.errors import InvalidInputError
 from agentflow.execution.deps import opened_deps
 from agentflow.stores import Store
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.testing.replay import RecordingClient, ReplayClient
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from agentflow.codec.names import TypeNames
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.support.copies import immutable
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @immutable

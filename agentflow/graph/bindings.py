@@ -7,7 +7,7 @@ from agentflow.errors import WorkflowBuildError
 from agentflow.graph.edges import Bindable, NodeLike
 from agentflow.graph.executor import Executor
 from agentflow.graph.subworkflow import Subworkflow
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.signatures import Signature
 
 Factory: TypeAlias = Callable[[], Executor | Bindable]

@@ -10,7 +10,7 @@ from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.port import RequestPort
 from agentflow.graph.subworkflow import Subworkflow
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.terminal import one_line
 

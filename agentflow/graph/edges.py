@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 from agentflow.errors import WorkflowBuildError
 from agentflow.graph.executor import Executor
 from agentflow.support.arguments import checked
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import Signature
 

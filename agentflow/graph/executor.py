@@ -10,7 +10,7 @@ from agentflow.execution.scopes import current_call
 from agentflow.graph.handlers import Handler, HandlerTable, marked_methods, read_method
 from agentflow.graph.state_field import StateField
 from agentflow.support.arguments import checked
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import Shape
 from agentflow.support.signatures import attribute_hints
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from agentflow.errors import WorkflowBuildError
 from agentflow.execution.context import WorkflowContext
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import ANYTHING, NOTHING, Option, Shape
 from agentflow.support.signatures import Signature
 

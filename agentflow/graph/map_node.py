@@ -13,7 +13,7 @@ from agentflow.graph.handlers import Handler, HandlerTable
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.plan import Plan
 from agentflow.graph.validation import validate
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import ANYTHING, NOTHING, Shape
 from agentflow.support.stored_names import stored_as
 

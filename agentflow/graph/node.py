@@ -15,7 +15,7 @@ from agentflow.graph.executor import Executor, overrides, state_fields
 from agentflow.graph.handlers import Handler, read_method
 from agentflow.graph.topology import Join
 from agentflow.messages.turn import TurnToken
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.shapes import NOTHING, Shape
 from agentflow.support.signatures import Signature

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from agentflow.errors import InvalidInputError
-from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

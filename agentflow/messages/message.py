@@ -16,8 +16,8 @@ from agentflow.messages.contents import (
 )
 from agentflow.support.copies import immutable
 from agentflow.support.digests import digest
-from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.unicode import well_formed
 

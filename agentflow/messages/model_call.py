@@ -5,7 +5,7 @@ from typing import Any
 
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

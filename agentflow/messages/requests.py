@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from agentflow.errors import InvalidInputError
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.stored_names import stored_as
 
 

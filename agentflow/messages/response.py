@@ -11,9 +11,9 @@ from typing_extensions import TypeVar
 
 from agentflow.messages.message import ChatMessage
 from agentflow.support.copies import immutable
-from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
 from agentflow.support.lazy import pydantic_core
+from agentflow.support.lazy_dataclasses import frozen
 
 Value = TypeVar("Value", covariant=True, default=Any)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.support.copies import immutable
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.stored_names import stored_as
 from agentflow.support.writes import ABSENT
 

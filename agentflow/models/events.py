@@ -2,7 +2,7 @@
 
 from agentflow.events import WorkflowEvent
 from agentflow.models.model import ChatReply, ChatRequest
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

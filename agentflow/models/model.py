@@ -16,7 +16,7 @@ from agentflow.messages.message import ChatMessage
 from agentflow.messages.response import Usage
 from agentflow.models.settings import ModelSettings
 from agentflow.models.tokens import FRAMING, Tokenizer, estimate, tokens_in
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.tools.tool import Tool
 
 Write: TypeAlias = Callable[[str], Awaitable[None]]

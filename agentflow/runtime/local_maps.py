@@ -8,7 +8,7 @@ from agentflow.runtime import pauses
 from agentflow.runtime.state import Report, Request
 from agentflow.runtime.step_loop import StepLoop
 from agentflow.support.channel import Signal
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 @frozen

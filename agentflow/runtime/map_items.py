@@ -13,7 +13,7 @@ from agentflow.runtime.activation import requests_for
 from agentflow.runtime.arrivals import address_input
 from agentflow.runtime.nested import NestedScope, run_nested
 from agentflow.runtime.state import Cue, Request, RunState
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import type_name
 
 # Ends the key of a parked item's record: the keys of its open questions, and of its answered ones.

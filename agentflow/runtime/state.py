@@ -10,7 +10,7 @@ from agentflow.execution.record_keys import request_id
 from agentflow.messages.requests import ExternalRequest
 from agentflow.status import RunStatus
 from agentflow.support.copies import copy_message
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.writes import ScopeName, Writes
 
 

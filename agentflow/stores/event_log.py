@@ -33,7 +33,7 @@ from agentflow.status import RunStatus
 from agentflow.stores.entries import FORMAT, damaged, dump_json
 from agentflow.stores.log import Backend, Log
 from agentflow.support.channel import Signal
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.secrets import without_keys
 
 Json = dict[str, Any]

@@ -18,7 +18,7 @@ from agentflow.stores.entries import read_entry
 from agentflow.stores.listing import Listing, Query, due_time, read_summary, words_of, write_summary
 from agentflow.support.clock import write_time
 from agentflow.support.digests import digest
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.terminal import one_line
 
 Sql: TypeAlias = Callable[..., list[Any]]  # runs a query, with an argument for each `?`

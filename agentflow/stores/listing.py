@@ -14,7 +14,7 @@ from agentflow.status import RequestSummary, RunStatus, RunSummary
 from agentflow.stores.entries import LINEAGE, Entry, read_entry
 from agentflow.stores.history import History
 from agentflow.support.clock import read_time, write_time
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.terminal import one_line
 
 # RUNNING with a deadline behind it, a run may have lost the process that was waking it.

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Never, NoReturn, TypeVar, Union, get
 
 from typing_extensions import is_protocol, is_typeddict
 
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 _HOLDS_ANYTHING = (object, list, dict, set, frozenset, tuple)
 

@@ -29,8 +29,8 @@ from agentflow.stores.log import RunLog, write_fork
 from agentflow.stores.store import Store
 from agentflow.support.copies import copy_message
 from agentflow.support.error_text import name_some
-from agentflow.support.frozen import frozen
 from agentflow.support.lazy import pydantic
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.shapes import Shape, type_name
 from agentflow.support.signatures import attribute_hints
 

@@ -10,7 +10,7 @@ from agentflow.graph.map_node import MapNode
 from agentflow.runtime.remote.attempt import Attempt
 from agentflow.runtime.remote.dispatcher import Spread
 from agentflow.runtime.state import Request
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 _MOST_ITEMS = 1000  # in one go, which bounds the history that Temporal keeps
 

@@ -18,8 +18,8 @@ from agentflow.server.service.receipts import turns_of
 from agentflow.server.service.relay import Notice, Relay
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores.log import RunLog
-from agentflow.support.frozen import frozen
 from agentflow.support.ids import new_id
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.workflow.hosting import control_of
 from agentflow.workflow.workflow import Workflow
 

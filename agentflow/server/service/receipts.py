@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from agentflow.stores.entries import RECEIPT
 from agentflow.stores.history import History
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 NO_INPUT_YET = -1  # as a `checkpoint`
 

@@ -12,7 +12,7 @@ from agentflow.server.service.failures import ServiceError
 from agentflow.server.service.inputs import Answer, is_approval, is_conversation
 from agentflow.server.service.receipts import Receipt
 from agentflow.status import RunStatus
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 _YES = re.compile(r"(y|yes|ok|okay|sure|true|approved?|go ahead)(,? please)?[.!]*", re.IGNORECASE)
 _NO = re.compile(r"(n|no|false|refuse)(,? thanks|,? thank you)?[.!]*", re.IGNORECASE)

@@ -10,7 +10,7 @@ from agentflow.server.service.failures import ServiceError
 from agentflow.status import RunStatus
 from agentflow.stores.event_log import Json
 from agentflow.support.clock import read_time
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 TURN_STARTED = "TurnStartedEvent"
 _ENDS_A_MESSAGE = ("ModelCallEvent", "AgentResponseEvent", "ExecutorCompletedEvent")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pydantic
 import pytest
 
-from agentflow.support.frozen import frozen
+from agentflow.support.lazy_dataclasses import frozen
 
 
 def declare(decorator):
