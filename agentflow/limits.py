@@ -1,10 +1,10 @@
 """How far a run may go, and the tally that holds it to that."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 
 from agentflow.errors import ConfigurationError, LimitExceededError
 from agentflow.messages.response import Usage
-from agentflow.support.lazy_dataclasses import frozen
+from agentflow.support.lazy_dataclasses import frozen, mutable
 
 
 @frozen
@@ -30,7 +30,7 @@ def chosen_in(limits: Limits) -> dict[str, int | None]:
     return dict(asdict(limits).items() - asdict(Limits()).items())
 
 
-@dataclass(slots=True)
+@mutable
 class Budget:
     """A run's limits and what it has spent."""
 

@@ -1,7 +1,7 @@
 """A turn's calls to models: replayed from the journal, or made and recorded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile
 
 from agentflow.agents.call_reports import announce_calls, keep_calls, text_of
@@ -23,6 +23,7 @@ from agentflow.models.metering import MeteredCall
 from agentflow.models.model import ChatReply, ChatRequest, Model
 from agentflow.models.settings import UNNAMED_CHOICES, ModelSettings, merged
 from agentflow.support.ids import new_id
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.writes import ABSENT
 from agentflow.tools.calls import was_invalid
 from agentflow.tools.parameters import InvalidCallError
@@ -32,7 +33,7 @@ _LONGEST_MALFORMED, _LONGEST_INVALID = 500, 50_000
 _WITHHELD = "-withheld"  # ends the key of a record beside a reply's
 
 
-@dataclass(slots=True)
+@mutable
 class ModelCalls:
     """The part of a turn that calls models, and adds their replies to its transcript."""
 

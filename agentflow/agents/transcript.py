@@ -1,7 +1,7 @@
 """The conversation as one turn finds it, and what the turn adds."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from agentflow.agents.view import view_for
@@ -10,6 +10,7 @@ from agentflow.messages.contents import Content, ProviderContent, ToolResult
 from agentflow.messages.message import ChatMessage, Role
 from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
+from agentflow.support.lazy_dataclasses import mutable
 
 SUMMARY = "summary for "  # with an agent's name, the key of its notes among `memories`
 
@@ -21,7 +22,7 @@ class RefusedError(Exception):
         self.reply, self.mark = reply, mark
 
 
-@dataclass(slots=True)
+@mutable
 class Transcript:
     """The messages of one agent's turn: `earlier` ones, and those it has `added`.
 

@@ -1,6 +1,6 @@
 """Printing interleaved token streams one speaker at a time."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from math import ceil
 from typing import Self, TextIO
 
@@ -22,6 +22,7 @@ from agentflow.events import (
 )
 from agentflow.messages.response import AgentResponseUpdate
 from agentflow.support.ids import new_id
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line, printable
 
@@ -29,7 +30,7 @@ _THINKING = ", thinking"
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 
 
-@dataclass(slots=True)
+@mutable
 class _Message:
     """One message. Its pieces wait here while another is being shown."""
 

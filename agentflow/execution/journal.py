@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from functools import partial
 from itertools import count
@@ -32,6 +32,7 @@ from agentflow.support.digests import digest, digest_as_spelled
 from agentflow.support.error_text import broken_constraint
 from agentflow.support.ids import new_id
 from agentflow.support.lazy import LazyModule
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.renames import NO_RENAMES, Renames
 from agentflow.support.tasks import current_task, ungroup
 from agentflow.support.writes import ABSENT
@@ -70,7 +71,7 @@ class Archive(Protocol):
     async def save(self) -> None: ...
 
 
-@dataclass(slots=True)
+@mutable
 class Journal:
     """One execution of one activation. Only `records` outlives it."""
 

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from agentflow.errors import ContractError
 from agentflow.execution.tracing import OFF, current_tracer
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.shapes import type_name
 
 Given = TypeVar("Given")
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 in_middleware = ContextVar("agentflow_in_middleware", default=False)
 
 
-@dataclass(slots=True)
+@mutable
 class Chain(Generic[Given, Result]):
     """The `method` of each of `middleware`, around `innermost`."""
 

@@ -1,7 +1,6 @@
 """A node's policy for trying a failed call again."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import anyio
@@ -10,6 +9,7 @@ from agentflow import errors
 from agentflow.errors import WorkflowBuildError
 from agentflow.support.arguments import checked
 from agentflow.support.lazy import tenacity
+from agentflow.support.lazy_dataclasses import frozen
 from agentflow.support.tasks import ungroup
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _NEVER_HELPED_BY_A_RETRY = (
 
 
 @checked(WorkflowBuildError)
-@dataclass(frozen=True, slots=True)
+@frozen
 class Retry:
     """A policy of up to `attempts` tries at each message, when the handler raises one of `on`.
 

@@ -10,7 +10,7 @@ import logging
 import threading
 from collections.abc import Callable, Coroutine, Mapping, MutableSequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -33,6 +33,7 @@ from agentflow.messages.model_call import ModelCall
 from agentflow.messages.response import Usage
 from agentflow.support.channel import Channel
 from agentflow.support.copies import copy_state
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.renames import NO_RENAMES
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import current_task, ungroup
@@ -144,7 +145,7 @@ class RunScope:
         await anyio.lowlevel.checkpoint()
 
 
-@dataclass(slots=True)
+@mutable
 class NodeScope:
     """One activation: the committed state that it reads, and what its finished calls changed."""
 
@@ -187,7 +188,7 @@ class NodeScope:
         self.run.failure_places.setdefault(self.id, []).append((ungroup(error), place))
 
 
-@dataclass(slots=True)
+@mutable
 class CallScope:
     """One attempt at one handler or hook. All that it collects is dropped if it fails."""
 

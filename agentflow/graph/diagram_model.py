@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from agentflow.graph.edges import Chooser, Edge, EdgeGroup
@@ -10,7 +10,7 @@ from agentflow.graph.map_node import MapNode
 from agentflow.graph.node import Graph, Node, OutputRole
 from agentflow.graph.port import RequestPort
 from agentflow.graph.subworkflow import Subworkflow
-from agentflow.support.lazy_dataclasses import frozen
+from agentflow.support.lazy_dataclasses import frozen, mutable
 from agentflow.support.shapes import Shape
 from agentflow.support.terminal import one_line
 
@@ -33,7 +33,7 @@ class Arrow:
     is_conditional: bool = False
 
 
-@dataclass(slots=True)
+@mutable
 class Diagram:
     key: str
     label: str

@@ -1,7 +1,6 @@
 """Edges, and the conditions and selectors that decide which of them a message takes."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from agentflow.errors import WorkflowBuildError
@@ -25,7 +24,7 @@ Selector: TypeAlias = Callable[[Any, list[str]], Any]
 
 
 @checked(WorkflowBuildError, "target", "condition")
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     """One branch of a switch: the message goes to `target` if `condition` is the first to hold."""
 

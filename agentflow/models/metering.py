@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import perf_counter
 
 from agentflow.errors import ContractError, ModelUnavailableError
@@ -18,9 +18,10 @@ from agentflow.models.pacing import slot_of
 from agentflow.models.spans import note_reply, note_request, request_attributes
 from agentflow.models.thinking import ThinkingFilter, with_thinking_apart
 from agentflow.models.tokens import estimate, tokens_in
+from agentflow.support.lazy_dataclasses import mutable
 
 
-@dataclass(slots=True)
+@mutable
 class _Attempt:
     """One use of a client. If that is a user's wrapper of ours, those inside it count instead."""
 

@@ -3,11 +3,12 @@
 import enum
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from agentflow.errors import ContractError, ExecutorError, RunStateError
 from agentflow.graph.executor import Executor
 from agentflow.graph.node import Node
+from agentflow.support.lazy_dataclasses import mutable
 
 _WAY_OUT = "Keep its state in state fields, or bind it with a factory so that each run has its own."
 
@@ -20,7 +21,7 @@ class Condition(enum.Enum):
     STALE = enum.auto()  # they hold changes that the run has undone
 
 
-@dataclass(slots=True)
+@mutable
 class _Lease:
     """A lock on an executor, kept on it since several workflows and threads may share it."""
 

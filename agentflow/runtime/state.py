@@ -10,7 +10,7 @@ from agentflow.execution.record_keys import request_id
 from agentflow.messages.requests import ExternalRequest
 from agentflow.status import RunStatus
 from agentflow.support.copies import copy_message
-from agentflow.support.lazy_dataclasses import frozen
+from agentflow.support.lazy_dataclasses import frozen, mutable
 from agentflow.support.writes import ScopeName, Writes
 
 
@@ -22,7 +22,7 @@ class Cue(enum.IntEnum):
     SPEAK_QUIETLY = 2
 
 
-@dataclass(slots=True)
+@mutable
 class Envelope:
     """A message on its way to one node."""
 
@@ -35,7 +35,7 @@ class Envelope:
     is_conversation: bool = False  # a list of messages that a join merges with its like
 
 
-@dataclass(slots=True)
+@mutable
 class Batch:
     """The envelopes that a join held when it fired, in the order of its sources."""
 
@@ -81,7 +81,7 @@ class Parking:
     first_saw: Writes = field(default_factory=dict)  # shared keys that have changed since
 
 
-@dataclass(slots=True)
+@mutable
 class Effects:
     """The results of one activation. Nothing in the run changes until its step commits."""
 
@@ -108,7 +108,7 @@ class Effects:
         self.halt |= other.halt
 
 
-@dataclass(slots=True)
+@mutable
 class Report:
     """The outcome of a change of the state, for the caller and for a store."""
 
@@ -120,7 +120,7 @@ class Report:
     halt: bool = False
 
 
-@dataclass(slots=True)
+@mutable
 class RunState:
     lineage: str  # new in a fork or after a rewind, which renews request ids and idempotency keys
     metadata: dict[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ Each entry sets and unsets named slots. What the slots mean is the runtime's bus
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +14,7 @@ from agentflow.codec.value_pool import Json
 from agentflow.errors import StoreError, describe_error
 from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.support.clock import read_time, write_time
+from agentflow.support.lazy_dataclasses import mutable
 
 FORMAT = 2
 LINEAGE = "lineage"  # the slot from which a run's request ids and idempotency keys derive
@@ -22,7 +23,7 @@ RECEIPT = "receipt:"  # starts the slot which says that a server took the reques
 Slots: TypeAlias = dict[str, Json]
 
 
-@dataclass(slots=True)
+@mutable
 class Change:
     set: Slots = field(default_factory=dict)
     unset: list[str] = field(default_factory=list)
@@ -51,7 +52,7 @@ class Origin(NamedTuple):
     forked_from: str | None = None
 
 
-@dataclass(slots=True)
+@mutable
 class Entry:
     summary: RunSummary
     checkpoints_made: int

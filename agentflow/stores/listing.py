@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from agentflow.status import RequestSummary, RunStatus, RunSummary
 from agentflow.stores.entries import LINEAGE, Entry, read_entry
 from agentflow.stores.history import History
 from agentflow.support.clock import read_time, write_time
-from agentflow.support.lazy_dataclasses import frozen
+from agentflow.support.lazy_dataclasses import frozen, mutable
 from agentflow.support.terminal import one_line
 
 # RUNNING with a deadline behind it, a run may have lost the process that was waking it.
@@ -22,7 +22,7 @@ _WAKEABLE = (RunStatus.PENDING_REQUESTS, RunStatus.SLEEPING, RunStatus.RUNNING)
 _TIMES = ("time", "created", "wakes_at", "expires")
 
 
-@dataclass(slots=True)
+@mutable
 class Listing:
     """A run's summary as of the entry `number`, and its open requests by slot."""
 

@@ -20,8 +20,9 @@ def checked(error: type[AgentflowError], *unchecked: str) -> Callable[[Function]
 
     def decorate(function: Any) -> Any:
         if isinstance(function, type):
-            setattr(function, "__init__", decorate(vars(function)["__init__"]))  # noqa: B010
-            return function
+            cls: Any = function
+            cls.__init__ = decorate(cls.__init__)
+            return cls
         checker = cache(partial(_Checker, function, error, unchecked))  # at the first call
 
         @wraps(function)

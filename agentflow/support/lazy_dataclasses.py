@@ -1,57 +1,84 @@
-"""Frozen dataclasses whose methods are made when they are first needed.
+"""Dataclasses with slots, whose methods are made when they are first needed.
 
-`dataclasses` compiles six methods for each frozen class. We have about a hundred, of which a
-program uses a few, and making them all would be half of the time that our import takes.
+`dataclasses` compiles up to six methods for a class. We have over a hundred classes, of which a
+program constructs a few and compares fewer. Compiling them all would triple our import's time.
 """
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar, dataclass_transform
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Any, TypeVar, cast, dataclass_transform
 
 T = TypeVar("T")
 
-_GENERATED = (
-    *("__init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__"),
-    *("__match_args__", "__dataclass_fields__", "__dataclass_params__"),
-)
-_lock = threading.RLock()  # completing a class completes its bases
+_DOC = "Unused."  # or `dataclass` works a docstring out, which is slow
+_lock = threading.RLock()  # making a class's fields makes those of its bases
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(declared: type[T]) -> type[T]:
-    """A decorator that stands for `@dataclass(frozen=True, slots=True)`.
+    """A decorator that stands for `@dataclass(frozen=True, slots=True)`."""
+    return _with_slots(declared, is_frozen=True)
 
-    Like that, it gives a copy of the class, with slots. At the copy's first use, `dataclass` is
-    applied to the declared class, and the copy takes what that added.
-    """
+
+@dataclass_transform(field_specifiers=(field,))
+def mutable(declared: type[T]) -> type[T]:
+    """A decorator that stands for `@dataclass(slots=True)`."""
+    return _with_slots(declared, is_frozen=False)
+
+
+def _with_slots(declared: type[T], is_frozen: bool) -> type[T]:
+    """A copy of the class, since slots can't be added to one."""
     slots = tuple(inspect.get_annotations(declared))
     left_out = {*slots, "__dict__", "__weakref__"}
     own = {name: value for name, value in vars(declared).items() if name not in left_out}
-    own |= {"__slots__": slots, "__getstate__": _get_state, "__setstate__": _set_state}
+    constructing = ["__init__", "__match_args__", "__dataclass_fields__", "__dataclass_params__"]
+    comparing = ["__repr__", "__eq__"]
+    if is_frozen:
+        constructing += ["__setattr__", "__delattr__"]
+        comparing += ["__hash__"]
+        own |= {"__getstate__": _get_state, "__setstate__": _set_state}
 
-    def complete() -> Mapping[str, Any]:
-        with _lock:
-            if "__dataclass_fields__" not in vars(declared):
-                dataclass(frozen=True)(declared)
-            for name in vars(declared).keys() - own.keys() - left_out:
-                setattr(cls, name, vars(declared)[name])
-        return vars(cls)
+    def make_constructor() -> None:
+        declared.__doc__ = _DOC
+        dataclass(frozen=is_frozen, repr=False, eq=False)(declared)
+        options = vars(declared)["__dataclass_params__"]
+        options.repr = options.eq = True  # as they will be, which pprint asks
+        for name in vars(declared).keys() - own.keys() - left_out:
+            setattr(cls, name, vars(declared)[name])
 
-    pending = {name: _Pending(name, complete) for name in _GENERATED}
-    cls: type[T] = type(declared.__name__, declared.__bases__, pending | own)
-    return cls
+    def make_comparisons() -> None:
+        alike = [
+            (each.name, each.type, field(repr=each.repr, compare=each.compare, hash=each.hash))
+            for each in fields(cls)
+        ]
+        made = make_dataclass(
+            "Alike", alike, namespace={"__doc__": _DOC}, init=False, unsafe_hash=is_frozen
+        )
+        for name in comparing - own.keys():
+            setattr(cls, name, vars(made)[name])
+
+    body = {name: _Pending(make_constructor) for name in constructing}
+    body |= {name: _Pending(make_comparisons) for name in comparing}
+    cls: Any = type(declared.__name__, declared.__bases__, body | own | {"__slots__": slots})
+    return cast(type[T], cls)
 
 
 class _Pending:
-    """A stand-in for an attribute that `dataclass` has yet to make."""
+    """A stand-in for a class's attribute, until `make` has replaced it."""
 
-    def __init__(self, name: str, complete: Callable[[], Mapping[str, Any]]) -> None:
-        self._name, self._complete = name, complete
+    def __init__(self, make: Callable[[], None]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
 
     def __get__(self, instance: object, owner: type) -> Any:
-        made = self._complete()[self._name]
+        with _lock:
+            if vars(self._owner)[self._name] is self:
+                self._make()
+        made = vars(self._owner)[self._name]
         return made.__get__(instance, owner) if inspect.isfunction(made) else made
 
 

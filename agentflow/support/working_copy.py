@@ -15,6 +15,7 @@ from typing import Any
 
 from agentflow.support.copies import are_immutable, copy_state
 from agentflow.support.lazy import decimal, uuid
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.writes import ABSENT
 
 _OF_A_MODEL = ("__dict__", "__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__")
@@ -64,7 +65,7 @@ class WorkingCopy:
         return True
 
 
-@dataclasses.dataclass(slots=True)
+@mutable
 class _Attributes:
     """A live view of some of an object's attributes."""
 

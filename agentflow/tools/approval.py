@@ -1,7 +1,6 @@
 """Asking a person whether a call may run, so that what runs is what they saw."""
 
 import json
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agentflow.errors import ContractError, InvalidInputError, describe_error, stops_the_run
@@ -14,6 +13,7 @@ from agentflow.support.clock import deadline
 from agentflow.support.copies import copy_message
 from agentflow.support.digests import digest
 from agentflow.support.lazy import pydantic_core
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.tasks import awaited
 from agentflow.tools.context import ToolContext
 from agentflow.tools.parameters import InvalidCallError
@@ -37,7 +37,7 @@ class Approved(NamedTuple):
     remark: str = ""
 
 
-@dataclass(slots=True)
+@mutable
 class Approval:
     """The gate of one call, at `path` in the journal."""
 

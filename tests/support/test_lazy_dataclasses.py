@@ -1,9 +1,10 @@
-"""`frozen` gives what `dataclass(frozen=True, slots=True)` does, whatever is used first."""
+"""`frozen` and `mutable` give what `dataclass` does, whatever is used first."""
 
 import copy
 import dataclasses
 import inspect
 import pickle
+import pprint
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,14 +13,14 @@ from dataclasses import dataclass, field
 import pydantic
 import pytest
 
-from agentflow.support.lazy_dataclasses import frozen
+from agentflow.support.lazy_dataclasses import frozen, mutable
 
 
 def declare(decorator):
     @decorator
     class Point:
         x: int
-        tags: tuple[str, ...] = field(default_factory=tuple)
+        tags: tuple[str, ...] = field(default_factory=tuple, hash=False)
         id: str = field(default="a", compare=False, repr=False)
 
     @decorator
@@ -42,7 +43,7 @@ def frozen_subclass(cls):
 
 
 def mutable_subclass(cls):
-    return dataclass(type("Mine", (cls,), {}))
+    return repr(dataclass(type("Mine", (cls,), {}))(1))
 
 
 def plain_subclass(cls):
@@ -67,7 +68,9 @@ def pickled(cls):
 USES = [
     *(frozen_subclass, mutable_subclass, plain_subclass, matched, pickled),
     lambda cls: repr(cls(1, z=-2)).rpartition(".")[2],
-    lambda cls: (cls(1) == cls(1, id="b"), cls(1) == cls(2), hash(cls(1))),
+    lambda cls: (cls(1) == cls(1, id="b"), cls(1) == cls(2), cls(1) == 1),
+    lambda cls: hash(cls(1, ["unhashable"])),
+    lambda cls: pprint.pformat(cls(1), width=10),
     lambda cls: str(inspect.signature(cls)),
     lambda cls: (cls.__match_args__, cls.__slots__, cls.__name__),
     lambda cls: [(each.name, each.default) for each in dataclasses.fields(cls)],
@@ -88,9 +91,10 @@ def outcome(use, cls):
 
 
 @pytest.mark.parametrize("use", USES)
-def test_a_first_use_and_a_later_one(use):
-    expected = outcome(use, declare(dataclass(frozen=True, slots=True)))
-    cls = declare(frozen)
+@pytest.mark.parametrize("decorator", [frozen, mutable])
+def test_a_first_use_and_a_later_one(decorator, use):
+    expected = outcome(use, declare(dataclass(frozen=decorator is frozen, slots=True)))
+    cls = declare(decorator)
     assert [outcome(use, cls), outcome(use, cls)] == [expected, expected]
 
 

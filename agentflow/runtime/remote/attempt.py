@@ -26,6 +26,7 @@ from agentflow.stores.entries import LINEAGE, Change, Entry, Slots
 from agentflow.stores.history import History
 from agentflow.stores.shared_log import SharedLog
 from agentflow.support.channel import Signal
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.writes import ABSENT
 
 _BATCH_TIME = 0.04  # for events
@@ -82,7 +83,7 @@ class Assignment:
         return f"{self.node_id}[{self.item[0]}/{self.item[1]}]" if self.item else self.node_id
 
 
-@dataclass(slots=True)
+@mutable
 class _Batch:
     slots: Slots = field(default_factory=dict)
     events: list[Json] = field(default_factory=list)

@@ -4,7 +4,7 @@ import traceback
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from time import monotonic
 from typing import TypeAlias, TypeVar
 
@@ -35,6 +35,7 @@ from agentflow.stores.log import RunLog
 from agentflow.stores.shared_log import SharedLog
 from agentflow.stores.store import Store
 from agentflow.support.clock import now, seconds_until, write_time
+from agentflow.support.lazy_dataclasses import mutable
 from agentflow.support.secrets import without_secrets
 from agentflow.support.tasks import background_tasks
 from agentflow.support.terminal import printable
@@ -51,7 +52,7 @@ class SupersededError(Exception):
     """A later attempt has the activation, so this one's end says nothing about it."""
 
 
-@dataclass(slots=True)
+@mutable
 class CachedRun:
     """A worker's cache of one run's log, state and initialized executors."""
 
