@@ -12,10 +12,10 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from contextvars import ContextVar
-from hashlib import blake2b
 from operator import itemgetter
 from typing import Any
 
+from agentflow.support.lazy import hashlib
 from agentflow.support.stored_names import class_name
 
 _EMPTY = (list, dict, set, tuple, frozenset, str)
@@ -50,7 +50,7 @@ def digest_as_spelled(spelling: Mapping[str, str], *parts: object, exact: bool) 
 
 
 def digest_of_text(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
 def _as_json(value: Any, exact: bool) -> str:

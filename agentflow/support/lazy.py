@@ -34,13 +34,23 @@ def lazy_names(
 
 if TYPE_CHECKING:
     import decimal
+    import hashlib
     import uuid
 
     import pydantic
     import pydantic_core
     import tenacity
 else:
-    decimal, uuid = map(LazyModule, ("decimal", "uuid"))
+    decimal, hashlib, uuid = map(LazyModule, ("decimal", "hashlib", "uuid"))
     pydantic, pydantic_core, tenacity = map(LazyModule, ("pydantic", "pydantic_core", "tenacity"))
 
-__all__ = ["LazyModule", "decimal", "lazy_names", "pydantic", "pydantic_core", "tenacity", "uuid"]
+__all__ = [
+    "LazyModule",
+    "decimal",
+    "hashlib",
+    "lazy_names",
+    "pydantic",
+    "pydantic_core",
+    "tenacity",
+    "uuid",
+]

@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable
 
 _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
-_PASSWORD = re.compile(
-    r"(://[^\s:/@]*:)(?!\d+[/?#])[^\s?#]+(?=@)"  # in a URL
-    r"|(password['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)",  # as a setting or a field
-    re.IGNORECASE,
+_PASSWORD = (
+    r"(?i)(://[^\s:/@]*:)(?!\d+[/?#])[^\s?#]+(?=@)"  # in a URL
+    r"|(password['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)"  # as a setting or a field
 )
 _WORDS = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|[A-Z][a-z]{1,14}")
 _given_in_code: list[str] = []
@@ -26,7 +25,7 @@ def without_keys(text: str) -> str:
 
 def without_secrets(error_text: str) -> str:
     """For errors: without any key, or an address's password. Data may mean to hold one."""
-    return _PASSWORD.sub(r"\1\2[password]", _masked(error_text, bool))
+    return re.sub(_PASSWORD, r"\1\2[password]", _masked(error_text, bool))
 
 
 def _masked(text: str, is_secret: Callable[[str], bool]) -> str:
