@@ -14,7 +14,8 @@ from agentflow.cli.commands import app
 
 MODULES = [
     *("agentflow", "agentflow.console", "agentflow.stores", "agentflow.testing"),
-    *("agentflow.server", "agentflow.temporal", "orchestrations", "providers"),
+    *("agentflow.evals", "agentflow.server", "agentflow.temporal", "orchestrations", "providers"),
+    *("orchestrations.recipes.translate", "orchestrations.recipes.triage"),
 ]
 PACKAGES = ("agentflow", "orchestrations", "providers")
 

@@ -1,6 +1,7 @@
-"""What the release offered is still offered. Adding to it passes, and narrowing it fails."""
+"""What each release offered is still offered. Adding to it passes, and narrowing it fails."""
 
 import pkgutil
+from pathlib import Path
 
 import pytest
 
@@ -8,10 +9,16 @@ from agentflow.stores import MemoryStore
 from tests.compatibility import scenarios, surface
 from tests.compatibility.conftest import released
 
-RELEASED = released("surface")
-del RELEASED["names"]["agentflow.StreamingRun"]["parameters"]  # its manual offered no constructor
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/surface.json"))
 BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 BY_NAME = ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY")
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def offered(request):
+    found = released("surface", request.param)
+    found["names"]["agentflow.StreamingRun"].pop("parameters", None)  # no manual offered them
+    return found
 
 
 def broken_calls(then, now):
@@ -68,22 +75,22 @@ def narrowed_inputs(then, now):
         yield from (f"{name} needs {each}" for each in required if not inputs.get(each))
 
 
-def test_names_and_signatures():
-    assert not [*narrowed_names(RELEASED["names"], surface.names())]
+def test_names_and_signatures(offered):
+    assert not [*narrowed_names(offered["names"], surface.names())]
 
 
-def test_commands_and_flags():
-    assert not [*narrowed_inputs(RELEASED["commands"], surface.commands())]
+def test_commands_and_flags(offered):
+    assert not [*narrowed_inputs(offered["commands"], surface.commands())]
 
 
-async def test_routes_and_their_fields():
+async def test_routes_and_their_fields(offered):
     async with scenarios.served(MemoryStore()) as http:
-        assert not [*narrowed_inputs(RELEASED["routes"], await surface.routes(http))]
-        assert not {*RELEASED["replies"]} - {*await surface.reply_fields(http)}
+        assert not [*narrowed_inputs(offered["routes"], await surface.routes(http))]
+        assert not {*offered["replies"]} - {*await surface.reply_fields(http)}
 
 
-def test_what_the_manual_examples_and_notebooks_imported():
-    assert all(pkgutil.resolve_name(path) is not None for path in RELEASED["imports"])
+def test_what_the_manual_examples_and_notebooks_imported(offered):
+    assert all(pkgutil.resolve_name(path) is not None for path in offered["imports"])
 
 
 @pytest.mark.parametrize(
