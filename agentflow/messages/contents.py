@@ -93,6 +93,13 @@ class ReasoningContent:
 
     text: str
 
+    # In a user's pydantic model it would otherwise come back as a `TextContent`.
+    __pydantic_config__ = {  # noqa: RUF012
+        "alias_generator": {"text": "reasoning"}.get,
+        "serialize_by_alias": True,
+        "validate_by_name": True,
+    }
+
 
 @frozen
 class CitationContent:

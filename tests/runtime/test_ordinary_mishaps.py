@@ -1,11 +1,19 @@
 """Small things that once ended in silence, or failed every later turn."""
 
 import pytest
+from pydantic import BaseModel
 
 from agentflow import (
+    ChatMessage,
+    CitationContent,
     ContentFilterError,
     ExecutorError,
+    FileContent,
+    ImageContent,
+    ProviderContent,
+    ReasoningContent,
     ToolCall,
+    ToolResult,
     WorkflowBuilder,
     WorkflowContext,
     executor,
@@ -67,3 +75,15 @@ async def test_an_output_node_that_gives_none_is_named(is_declared):
     workflow = WorkflowBuilder(relay("a")).add_edge("a", end).with_output_from(end).build()
     [warning] = warnings_in((await (await workflow.run("Hi")).resume("Again")).events)
     assert "'end' is named in with_output_from" in warning
+
+
+def test_every_kind_of_content_comes_back_from_a_users_pydantic_model():
+    class Ticket(BaseModel):
+        message: ChatMessage
+
+    image, file = ImageContent("https://a.example"), FileContent(b"a", "text/plain", "a.txt")
+    contents = [ReasoningContent("Hm."), "Hi", image, file, CitationContent("https://a.example")]
+    contents += [ToolCall("look"), ToolResult("c", "", media=(image,)), ProviderContent("us", {})]
+    ticket = Ticket(message=ChatMessage("assistant", contents))
+    assert Ticket.model_validate_json(ticket.model_dump_json()) == ticket
+    assert Ticket.model_validate(ticket.model_dump()) == ticket
