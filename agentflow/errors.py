@@ -42,6 +42,10 @@ class RunError(AgentflowError):
 
     run: Any = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For a process pool. The run belongs to this process, and can't go along."""
+        return type(self), self.args, {**vars(self), "run": None}
+
 
 class ExecutorError(RunError):
     """The node `executor_id` failed. `__cause__` is what it raised."""

@@ -1,5 +1,7 @@
 """Small things that once ended in silence, or failed every later turn."""
 
+import pickle
+
 import pytest
 from pydantic import BaseModel
 
@@ -10,6 +12,8 @@ from agentflow import (
     ExecutorError,
     FileContent,
     ImageContent,
+    LimitExceededError,
+    Limits,
     ProviderContent,
     ReasoningContent,
     ToolCall,
@@ -87,3 +91,17 @@ def test_every_kind_of_content_comes_back_from_a_users_pydantic_model():
     ticket = Ticket(message=ChatMessage("assistant", contents))
     assert Ticket.model_validate_json(ticket.model_dump_json()) == ticket
     assert Ticket.model_validate(ticket.model_dump()) == ticket
+
+
+@pytest.mark.parametrize(("limit", "kind"), [(9, ExecutorError), (0, LimitExceededError)])
+async def test_a_runs_error_can_leave_a_process_pool(limit, kind):
+    @executor
+    async def invert(number: int) -> float:
+        return 1 / number
+
+    with pytest.raises(kind) as raised:
+        await WorkflowBuilder(invert).build().run(0, limits=Limits(max_steps=limit))
+    sent = pickle.loads(pickle.dumps(raised.value))
+    assert (type(sent), str(sent), sent.run) == (kind, str(raised.value), None)
+    assert type(sent.__cause__) is type(raised.value.__cause__)
+    assert raised.value.run is not None
