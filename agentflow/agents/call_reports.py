@@ -47,13 +47,21 @@ def keep_calls(scope: TurnScope, calls: list[ModelCallEvent], said: ChatMessage 
         sent, usage = list(call.request.messages), call.reply.usage
         try:
             kept = said if said is not None and said == reply else reply
-            what = sent, kept, usage, call.seconds, node.run.full_id(node.id), *_offer(call.request)
+            what = (
+                sent,
+                kept,
+                usage,
+                call.seconds,
+                node.run.full_id(node.id),
+                *offer_in(call.request),
+            )
             node.run.keep_call(ModelCall(call.author_name, node.step, *what))
         except SerializationError as error:
             node.warn(f"A call of {call.author_name!r} is left out of list_calls: {error}")
 
 
-def _offer(request: ChatRequest) -> tuple[list[Json], Json, Json | None]:
+def offer_in(request: ChatRequest) -> tuple[list[Json], Json, Json | None]:
+    """Its tools, the settings that are set, and its output schema."""
     tools = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in request.tools

@@ -6,7 +6,8 @@ import sys
 from datetime import datetime
 from typing import Any
 
-from agentflow.codec.event_json import event_fields
+from agentflow.agents.call_reports import offer_in
+from agentflow.codec.event_json import event_fields, message_fields
 from agentflow.console.remarks import remark_on
 from agentflow.console.speakers import SpeakerPrinter
 from agentflow.errors import InvalidInputError
@@ -20,6 +21,7 @@ from agentflow.messages.document import Document
 from agentflow.messages.message import MESSAGE_LIST, ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_text
+from agentflow.models.events import ModelCallEvent
 from agentflow.runtime.run import StreamingRun
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line
@@ -53,7 +55,7 @@ class Display:
         with self._printer:
             async for event in run:
                 if self._style is Style.JSON:
-                    print(without_keys(json.dumps(event_fields(event))), flush=True)
+                    print(without_keys(json.dumps(_fields_of(event))), flush=True)
                 else:
                     self._show_as_text(event)
 
@@ -100,6 +102,15 @@ class Display:
         return [
             f"{m.author_name}:\n{m.text}" if is_named and m.author_name else m.text for m in replies
         ]
+
+
+def _fields_of(event: WorkflowEvent) -> dict[str, Any]:
+    if not isinstance(event, ModelCallEvent):
+        return event_fields(event)
+    tools, settings, schema = offer_in(event.request)
+    messages = [message_fields(message) for message in event.request.messages]
+    request = {"messages": messages, "tools": tools, "settings": settings, "output_schema": schema}
+    return event_fields(event) | {"request": request}
 
 
 def _messages_in(output: Any) -> list[ChatMessage]:

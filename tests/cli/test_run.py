@@ -209,3 +209,23 @@ def test_a_folder_that_ours_hides_is_named_too(agentflow):
     (agentflow.folder / "providers/mine.py").touch()
     (agentflow.folder / "flow.py").write_text("import providers.mine")
     assert "`providers` package hides" in agentflow("viz", "flow.py:workflow").stderr
+
+
+WITH_A_TOOL = """
+from agentflow import WorkflowBuilder
+from agentflow.testing import ScriptedClient
+
+def pay(amount: int) -> str:
+    "Pay a claim."
+
+flow = WorkflowBuilder(ScriptedClient("No.").as_agent(tools=[pay], temperature=0.5)).build()
+"""
+
+
+def test_json_shows_a_request_as_its_model_saw_it(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(WITH_A_TOOL)
+    events = map(json.loads, agentflow("run", "flow.py:flow", "Hi", "--json").stdout.splitlines())
+    [request] = [event["request"] for event in events if event["type"] == "ModelCallEvent"]
+    [message], [tool] = request.pop("messages"), request.pop("tools")
+    assert (message["contents"], tool["description"]) == ([{"text": "Hi"}], "Pay a claim.")
+    assert request == {"settings": {"temperature": 0.5}, "output_schema": None}
