@@ -9,10 +9,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from unittest import mock
 
 import pydantic
 import pytest
 
+from agentflow import AgentResponse, WorkflowWarningEvent
 from agentflow.support.lazy_dataclasses import frozen, mutable
 
 
@@ -65,8 +67,21 @@ def pickled(cls):
     return dataclasses.astuple(pickle.loads(pickle.dumps(cls(1, id="b"))))
 
 
+def patched(cls):
+    with mock.patch.object(cls, "__init__", return_value=None) as init:
+        dataclasses.fields(cls)
+        cls(1)
+    return init.call_count, cls(2).x
+
+
+def given_a_repr(cls):
+    cls.__repr__ = lambda _: "hidden"
+    return cls(1) == cls(1), repr(cls(1))
+
+
 USES = [
-    *(frozen_subclass, mutable_subclass, plain_subclass, matched, pickled),
+    *(frozen_subclass, mutable_subclass, plain_subclass, matched, pickled, patched, given_a_repr),
+    lambda cls: pydantic.dataclasses.dataclass(cls, frozen=True)("4").x,
     lambda cls: repr(cls(1, z=-2)).rpartition(".")[2],
     lambda cls: (cls(1) == cls(1, id="b"), cls(1) == cls(2), cls(1) == 1),
     lambda cls: hash(cls(1, ["unhashable"])),
@@ -111,6 +126,19 @@ def test_threads_may_all_be_the_first():
             assert list(threads.map(use_each, range(4))) == [[x] * 30 for x in range(4)]
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_a_generic_class_and_a_plain_subclass_can_be_constructed():
+    """Python 3.11's own frozen classes with slots raise a TypeError at both."""
+
+    class Coded(WorkflowWarningEvent):
+        def __init__(self, code):
+            super().__init__("Hm.")
+            self.code = code
+
+    assert (AgentResponse[int]([], 1).value, Coded(7).code) == (1, 7)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Coded(7).message = "Other."
 
 
 def test_the_class_stays_the_newest_of_its_name():
