@@ -1,7 +1,9 @@
 """Modules that are slow to import and that many runs never use. Each loads at its first use."""
 
+import sys
 from collections.abc import Callable
-from importlib import import_module
+from contextlib import nullcontext
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 
@@ -12,7 +14,7 @@ class LazyModule:
         self._name = name
 
     def __getattr__(self, name: str) -> Any:
-        value = vars(self)[name] = getattr(import_module(self._name), name)
+        value = vars(self)[name] = getattr(_load(self._name), name)
         return value
 
 
@@ -26,10 +28,17 @@ def lazy_names(
         if name not in by_name:
             raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
         module, _, member = by_name[name].partition(":")
-        found = import_module(module)
+        found = _load(module)
         return package.setdefault(name, getattr(found, member) if member else found)
 
     return get, lambda: sorted({*package, *by_name})
+
+
+def _load(name: str) -> ModuleType:
+    """The process's own module, also in a user's Temporal workflow, whose sandbox would copy it."""
+    unsafe = getattr(sys.modules.get("temporalio.workflow"), "unsafe", None)
+    with unsafe.imports_passed_through() if unsafe else nullcontext():
+        return __import__(name, fromlist=["__name__"])  # the sandbox misses `import_module`
 
 
 if TYPE_CHECKING:
