@@ -24,7 +24,7 @@ from agentflow.support.ids import new_id
 from agentflow.support.lazy import LazyModule
 
 if TYPE_CHECKING:
-    from agentflow.runtime.checkpoints import checkpointer as checkpoints
+    from agentflow.runtime.checkpoints import checkpointer as checkpointing
     from agentflow.runtime.checkpoints.checkpointer import Checkpointer
     from agentflow.runtime.remote import dispatcher
     from agentflow.runtime.remote import engine as remote
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from agentflow.stores.history import History
     from agentflow.stores.store import Store
 else:
-    checkpoints = LazyModule("agentflow.runtime.checkpoints.checkpointer")
+    checkpointing = LazyModule("agentflow.runtime.checkpoints.checkpointer")
     dispatcher = LazyModule("agentflow.runtime.remote.dispatcher")
     remote = LazyModule("agentflow.runtime.remote.engine")
 
@@ -68,7 +68,7 @@ class Control:
         self.log: EventLog | None = None
         checkpointer = None
         if store is not None:
-            checkpointer = checkpoints.checkpointer_for(
+            checkpointer = checkpointing.checkpointer_for(
                 store, run_id, plan, state, budget, is_new, keeps_events
             )
             self.log = checkpointer.event_log

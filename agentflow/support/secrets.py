@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 _SHORTEST_KEY = 8  # placeholders such as "none" or "x" are ordinary words too
-_PASSWORD = (
+_PASSWORD = (  # slow to compile, so `re` does that at its first use
     r"(?i)(://[^\s:/@]*:)(?!\d+[/?#])[^\s?#]+(?=@)"  # in a URL
     r"|(password['\"]?\s*[=:]\s*)(?:'[^']*'|\"[^\"]*\"|[^\s&]+)"  # as a setting or a field
 )

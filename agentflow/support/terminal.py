@@ -3,6 +3,7 @@
 import re
 
 # Controls other than tab and newline, direction overrides, and what no encoding can write.
+# It is slow to compile, so `re` does that at its first use.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 

@@ -38,6 +38,7 @@ class EventCodec:
     """A writer and reader of one run's events, with their values in its pool."""
 
     def __init__(self, plan: Plan, pool: ValuePool) -> None:
+        # A class is found only once it is imported, and `ModelCallEvent` is declared apart.
         self._names = plan.names().including(WorkflowEvent | ModelCallEvent)
         self._pool = pool
         self._encoder = Encoder(pool, self._names)
