@@ -23,7 +23,14 @@ from temporalio.worker import Replayer
 import agentflow, mine
 
 steps = {
-    "WorkflowExecutionStarted": {"workflowType": {"name": "Mine"}, "originalExecutionRunId": "r"},
+    "WorkflowExecutionStarted": {
+        "workflowType": {"name": "Mine"},
+        "taskQueue": {"name": "q"},
+        "originalExecutionRunId": "r",
+        "firstExecutionRunId": "r",
+        "attempt": 1,
+        "workflowTaskTimeout": "10s",
+    },
     "WorkflowTaskScheduled": {},
     "WorkflowTaskStarted": {"scheduledEventId": "2"},
     "WorkflowTaskCompleted": {"scheduledEventId": "2", "startedEventId": "3"},
@@ -45,4 +52,4 @@ print(agentflow.seen == (ModelSettings(seed=1), agentflow.Usage(1, 2)))
 def test_what_loads_late_there_is_no_copy(tmp_path):
     (tmp_path / "mine.py").write_text(WORKFLOW)
     command = [sys.executable, "-c", REPLAY]
-    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "True\n"
+    assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=60) == "True\n"
