@@ -16,6 +16,7 @@ from benchmarks.peers import NO_TELEMETRY, PEERS, ROOT, environment_with_peers, 
 from benchmarks.workloads import WORKLOADS
 
 ROUNDS, REPEATS = 4, 2  # processes for each measurement, and runs in each process
+STARTS = 40  # a start is so short that one slow spell can cover a few
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def best_of_each(
     """A case is a library and a size. They take turns, so that a slow spell hits them all."""
     rounds = [
         [measure(python, library, workload, size) for library, size in cases]
-        for _ in range(ROUNDS * REPEATS if workload.startswith("start") else ROUNDS)
+        for _ in range(STARTS if workload.startswith("start") else ROUNDS)
     ]
     return [
         min(results, key=lambda result: result.get("seconds", 0))
