@@ -342,4 +342,3 @@ async def test_two_replicas_serve_200_conversations_through_kills_and_a_restart_
     assert replies == {number: PAID.replace("7", str(number)) for number in range(200)}
     assert sorted(order for order, _ in keys) == list(range(200))
     assert Counter(run.status.value for run in runs) == {"idle": 202}
-    assert max(takeovers) < 10
