@@ -3,6 +3,7 @@
 import enum
 import json
 import sys
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -22,6 +23,7 @@ from agentflow.messages.message import MESSAGE_LIST, ChatMessage
 from agentflow.messages.response import AgentResponse
 from agentflow.messages.texts import as_text
 from agentflow.models.events import ModelCallEvent
+from agentflow.models.model import ChatRequest
 from agentflow.runtime.run import StreamingRun
 from agentflow.support.secrets import without_keys
 from agentflow.support.terminal import one_line
@@ -110,7 +112,7 @@ def _fields_of(event: WorkflowEvent) -> dict[str, Any]:
     tools, settings, schema = offer_in(event.request)
     messages = [message_fields(message) for message in event.request.messages]
     request = {"messages": messages, "tools": tools, "settings": settings, "output_schema": schema}
-    return event_fields(event) | {"request": request}
+    return event_fields(replace(event, request=ChatRequest([]))) | {"request": request}
 
 
 def _messages_in(output: Any) -> list[ChatMessage]:
