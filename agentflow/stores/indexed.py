@@ -28,16 +28,20 @@ class IndexedStore(Store):
     async def _find_runs(self, query: Query) -> list[RunSummary]:
         if not await self._has_index():
             return await super()._find_runs(query)
-        return await self._look_up(lambda index: index.runs(query))
+        return await self._look_up(query, lambda index: index.runs(query))
 
     async def _find_requests(self, query: Query, now: datetime) -> list[RequestSummary]:
         if not await self._has_index():
             return await super()._find_requests(query, now)
-        return await self._look_up(lambda index: index.requests(query, now))
+        return await self._look_up(query, lambda index: index.requests(query, now))
 
-    async def _look_up(self, find: Callable[[Index], list[T]]) -> list[T]:
+    def _stale_ids(self, index: Index, query: Query) -> list[str]:
+        """The runs to index before `query` is answered. It blocks, as the index does."""
+        return index.stale_ids()
+
+    async def _look_up(self, query: Query, find: Callable[[Index], list[T]]) -> list[T]:
         def unless_stale(index: Index) -> tuple[list[str], list[T]]:
-            return (stale := index.stale_ids()), [] if stale else find(index)
+            return (stale := self._stale_ids(index, query)), [] if stale else find(index)
 
         stale, found = await self._with_index(unless_stale)
         if not stale:

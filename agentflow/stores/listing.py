@@ -97,6 +97,7 @@ class Query:
     before: RunSummary | None = None
     limit: int | None = None
     due_by: datetime | None = None  # in place of the others: the runs that are to be woken by then
+    skips_owned: bool = False  # a run that has an owner may be left out, or listed as it once was
 
     def admits(self, run: RunSummary) -> bool:
         if self.due_by is not None:

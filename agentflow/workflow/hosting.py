@@ -22,7 +22,7 @@ from agentflow.runtime.control import Control
 from agentflow.runtime.remote.compatibility import check_can_run_on_workers
 from agentflow.runtime.remote.dispatcher import ExternalEngine, shared_store
 from agentflow.runtime.run import Run, StreamingRun
-from agentflow.status import Checkpoint, RunSummary
+from agentflow.status import Checkpoint, RunStatus, RunSummary
 from agentflow.stores.entries import read_entry
 from agentflow.stores.event_log import EventLog
 from agentflow.stores.history import History
@@ -159,9 +159,16 @@ def by_stored_name(workflows: Collection[Workflow]) -> dict[str, Workflow]:
 
 
 async def runs_due(store: Store, by: datetime) -> list[RunSummary]:
-    """Those with a deadline until then, the earliest first."""
-    runs = await ask_store(store, "read", lambda: store._find_runs(Query(due_by=by)))
+    """Those with a deadline until then, the earliest first. An owner keeps its run's time."""
+    query = Query(due_by=by, skips_owned=True)
+    runs = await ask_store(store, "read", lambda: store._find_runs(query))
     return sorted(runs, key=lambda run: run.wakes_at or by)
+
+
+async def runs_left_running(store: Store) -> list[RunSummary]:
+    """All that are saved as running and have no owner, and perhaps some that have one."""
+    query = Query(status=RunStatus.RUNNING, skips_owned=True)
+    return await ask_store(store, "read", lambda: store._find_runs(query))
 
 
 async def unclaimed(store: Store, run_ids: list[str]) -> list[str]:

@@ -1,15 +1,18 @@
+from datetime import UTC, datetime
 from uuid import uuid4
 
 import anyio
 import psycopg
 import pytest
 
-from agentflow import ConfigurationError, InvalidInputError, RunBusyError, StoreError
+from agentflow import ConfigurationError, InvalidInputError, RunBusyError, StoreError, executor
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import open_store
 from agentflow.stores import PostgresStore
+from agentflow.workflow.hosting import runs_due, runs_left_running, unclaimed
 from tests.flows import counting
 from tests.kit import chain, relay
+from tests.server.shop import eventually
 from tests.services import PgBouncer, Postgres, free_port, until
 
 
@@ -66,6 +69,27 @@ async def test_cut_connections_fail_no_query_and_free_no_run(postgres, anyio_bac
         )
         until(lambda: admin.execute(locks, [name]).fetchall())
     assert not await PostgresStore(url).claim("r", "them")
+
+
+async def test_a_servers_polls_index_a_run_only_once_its_owner_is_gone(postgres):
+    owner, watcher = PostgresStore(url := postgres.new_url()), PostgresStore(url)
+
+    async def look():
+        await runs_due(watcher, datetime.now(UTC))
+        left = [run.id for run in await runs_left_running(watcher)]
+        with psycopg.connect(url) as connection:
+            return left, connection.execute("SELECT run_id FROM agentflow_stale").fetchall()
+
+    @executor
+    async def work(text: str) -> None:
+        seen.append(await look())
+        owner._claims.close()  # as when its process dies
+        await eventually(lambda: unclaimed(watcher, ["r"]))
+        seen.append(await look())
+
+    seen = []
+    await chain(relay("a"), work).run("Go", store=owner, run_id="r")
+    assert seen == [([], [("r",)]), (["r"], [])]
 
 
 async def test_a_locked_table_is_an_error_not_a_wait(postgres):

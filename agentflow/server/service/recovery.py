@@ -16,7 +16,7 @@ from agentflow.stores.entries import read_entry
 from agentflow.stores.event_log import last_batch
 from agentflow.stores.log import RunLog
 from agentflow.support.tasks import map_concurrently
-from agentflow.workflow.hosting import unclaimed
+from agentflow.workflow.hosting import runs_left_running, unclaimed
 from agentflow.workflow.workflow import Workflow
 
 _AT_ONCE = 8
@@ -74,7 +74,7 @@ class Recovery:
 
     async def _orphans(self) -> list[str]:
         earlier, self._unclaimed = self._unclaimed, None if self._unclaimed is None else set()
-        runs = await self._store.list_runs(status=RunStatus.RUNNING)
+        runs = await runs_left_running(self._store)
         if earlier is None:  # a server of format 1 left its runs as cancelled
             runs += await self._store.list_runs(status=RunStatus.CANCELLED)
         self._not_ours = {r.id: r.time for r in runs if self._not_ours.get(r.id) == r.time}

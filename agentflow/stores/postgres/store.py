@@ -12,6 +12,7 @@ from agentflow.errors import ConfigurationError
 from agentflow.execution.scopes import logger
 from agentflow.stores.index import Index, Sql
 from agentflow.stores.indexed import IndexedStore
+from agentflow.stores.listing import Query
 from agentflow.stores.postgres.queries import RUN_IDS
 from agentflow.stores.threads import in_store_thread_within
 from agentflow.support.arguments import checked
@@ -130,6 +131,11 @@ class PostgresStore(IndexedStore):
                     self,
                 )
         return self._database.has_index
+
+    def _stale_ids(self, index: Index, query: Query) -> list[str]:
+        """Indexing a run holds up its owner's next save, which makes it stale again."""
+        stale = index.stale_ids()
+        return self._claims.unclaimed(stale) if stale and query.skips_owned else stale
 
     async def _with_index(self, work: Callable[[Index], T]) -> T:
         return await self._ask(lambda: work(self._index))
