@@ -119,6 +119,24 @@ async def test_a_run_that_is_taken_over_gets_the_next_slot_before_any_new_one(fo
         assert (await at_rest(survivor.http, orphan))["status"] == "idle"
 
 
+async def test_a_dead_servers_runs_are_taken_over_side_by_side(folder):
+    store, begun, all_begun = MemoryStore(), [], anyio.Event()
+
+    async def deps(metadata):
+        begun.append(metadata)
+        if len(begun) == len(ids):
+            all_begun.set()
+        await all_begun.wait()
+
+    (hold := folder / "hold").touch()
+    async with serving(store=store) as stopped:
+        ids = [await start(stopped, "Hello") for _ in range(30)]
+    hold.unlink()
+    async with serving(store=store, deps=deps):
+        for id in ids:
+            await has_logged(store, id, "'status': 'idle'")
+
+
 class Flaky(MemoryStore):
     """Fails every call while it `is_down`, and its first list."""
 

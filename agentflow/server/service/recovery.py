@@ -19,7 +19,7 @@ from agentflow.support.tasks import map_concurrently
 from agentflow.workflow.hosting import runs_left_running, unclaimed
 from agentflow.workflow.workflow import Workflow
 
-_AT_ONCE = 8
+_AT_ONCE = 64  # each queues for the store with every live run, so a few would fall far behind
 _LONGEST_PAUSE = 300  # seconds between tries at a run that won't go on
 
 
