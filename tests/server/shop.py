@@ -114,8 +114,8 @@ async def serving(*workflows, **options):
         yield SimpleNamespace(url=url, http=http, app=app, store=options["store"])
 
 
-async def eventually(condition):
-    with anyio.fail_after(30):
+async def eventually(condition, seconds=30):
+    with anyio.fail_after(seconds):
         while not (result := await condition()):  # noqa: ASYNC110
             await anyio.sleep(0.02)
     return result

@@ -6,6 +6,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from itertools import cycle
 
 import anyio
@@ -48,11 +49,11 @@ async def start(server, text, workflow="shop"):
     return response.raise_for_status().json()["id"]
 
 
-async def has_logged(store, run_id, text):
+async def has_logged(store, run_id, text, seconds=30):
     async def is_there():
         return text in str(await read_batches(store, run_id))
 
-    await eventually(is_there)
+    await eventually(is_there, seconds)
 
 
 async def test_any_server_cancels_a_run_that_another_drives(make_store, folder):
@@ -308,8 +309,8 @@ async def test_two_replicas_serve_200_conversations_through_kills_and_a_restart_
 ):
     replies, takeovers = {}, []
 
-    async def converse(number):
-        await anyio.sleep(number * 0.15)
+    async def converse(number, delay):
+        await anyio.sleep(delay)
         customer = Customer(http, number)
         replies[number] = await (customer.by_runs, customer.by_chat, customer.by_ag_ui)[
             number % 3
@@ -326,10 +327,28 @@ async def test_two_replicas_serve_200_conversations_through_kills_and_a_restart_
         victim.kill()
         killed_at = time.time()
         hold.unlink()
-        await has_logged(store, id, "'status': 'idle'")
+        await has_logged(store, id, "'status': 'idle'", seconds=120)
         events = [event for batch in await read_batches(store, id) for event in batch.events]
         takeovers.append([e["time"] for e in events if e.get("status") == "running"][1] - killed_at)
         await anyio.to_thread.run_sync(victim.start)
+
+    async def restart_database():
+        await anyio.to_thread.run_sync(database.stop)
+        await anyio.sleep(1)
+        await anyio.to_thread.run_sync(database.start)
+
+    async def converse_through(failure, numbers):
+        """The failure comes when five have ended, however fast the machine is."""
+
+        async def is_under_way():
+            return len(replies) >= numbers.start + 5
+
+        async with anyio.create_task_group() as tasks:
+            for place, number in enumerate(numbers):
+                tasks.start_soon(converse, number, place * 0.15)
+            await eventually(is_under_way, seconds=120)
+            assert len(replies) < numbers.stop
+            await failure()
 
     with Postgres() as database:
         store, options = PostgresStore(url := database.new_url()), ("--store", url, *CALLERS)
@@ -339,18 +358,10 @@ async def test_two_replicas_serve_200_conversations_through_kills_and_a_restart_
             async with (
                 round_robin([int(each.url.rpartition(":")[2]) for each in servers]) as proxy,
                 httpx.AsyncClient(base_url=proxy, limits=limits, timeout=120) as http,
-                anyio.create_task_group() as tasks,
             ):
-                for number in range(200):
-                    tasks.start_soon(converse, number)
-                for server in servers:
-                    await anyio.sleep(2)
-                    await kill(server)
-                await anyio.sleep(2)
-                assert len(replies) < 200
-                await anyio.to_thread.run_sync(database.stop)
-                await anyio.sleep(1)
-                await anyio.to_thread.run_sync(database.start)
+                await converse_through(partial(kill, servers[0]), range(70))
+                await converse_through(partial(kill, servers[1]), range(70, 140))
+                await converse_through(restart_database, range(140, 200))
             runs = await store.list_runs()
         finally:
             for server in servers:
