@@ -11,7 +11,7 @@ from agentflow.stores import Store
 from agentflow.support.clock import now
 from agentflow.support.renames import line_to_add
 from agentflow.support.secrets import without_secrets
-from agentflow.workflow.hosting import by_stored_name, is_due, runs_due
+from agentflow.workflow.hosting import by_stored_name, runs_due, still_due
 from agentflow.workflow.workflow import Workflow
 
 
@@ -61,7 +61,7 @@ async def _wake(stored: Run, store: Store, invocation: Invocation) -> None:
         invocation.opened_deps(stored.metadata) as deps,
         stored.resume_stream(deps=deps) as run,
     ):
-        if not await is_due(store, run.id):
+        if not await still_due(store, run.id):
             return
         async for event in run:
             if isinstance(event, WorkflowWarningEvent):

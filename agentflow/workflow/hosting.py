@@ -159,7 +159,7 @@ def by_stored_name(workflows: Collection[Workflow]) -> dict[str, Workflow]:
 
 
 async def runs_due(store: Store, by: datetime) -> list[RunSummary]:
-    """Those with a deadline until then, the earliest first. An owner keeps its run's time."""
+    """Those with a deadline until then, the earliest first. One with an owner may be missed."""
     query = Query(due_by=by, skips_owned=True)
     runs = await ask_store(store, "read", lambda: store._find_runs(query))
     return sorted(runs, key=lambda run: run.wakes_at or by)
@@ -175,10 +175,14 @@ async def unclaimed(store: Store, run_ids: list[str]) -> list[str]:
     return await ask_store(store, "read", lambda: store._unclaimed(run_ids))
 
 
-async def is_due(store: Store, run_id: str) -> bool:
-    """It may have been answered, cancelled or deleted since it was listed."""
+async def still_due(store: Store, run_id: str) -> RunSummary | None:
+    """The run as it is now, unless it was answered, cancelled or deleted since it was listed."""
     last = await RunLog(store, run_id).last()
-    return last is not None and Query(due_by=now()).admits(read_entry(run_id, *last).summary)
+    return run if last and is_due(run := read_entry(run_id, *last).summary) else None
+
+
+def is_due(run: RunSummary) -> bool:
+    return Query(due_by=now()).admits(run)
 
 
 def control_of(run: Run) -> Control:

@@ -1,4 +1,4 @@
-"""Taking over the runs that a server owed work on, and that nobody holds any more."""
+"""Taking over the runs that nobody holds any more, though a server owed work or a deadline came."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +16,7 @@ from agentflow.stores.entries import read_entry
 from agentflow.stores.event_log import last_batch
 from agentflow.stores.log import RunLog
 from agentflow.support.tasks import map_concurrently
-from agentflow.workflow.hosting import runs_left_running, unclaimed
+from agentflow.workflow.hosting import is_due, runs_left_running, unclaimed
 from agentflow.workflow.workflow import Workflow
 
 _AT_ONCE = 64  # each queues for the store with every live run, so a few would fall far behind
@@ -77,7 +77,11 @@ class Recovery:
         runs = await runs_left_running(self._store)
         if earlier is None:  # a server of format 1 left its runs as cancelled
             runs += await self._store.list_runs(status=RunStatus.CANCELLED)
-        self._not_ours = {r.id: r.time for r in runs if self._not_ours.get(r.id) == r.time}
+        self._not_ours = {
+            run.id: run.time
+            for run in runs
+            if self._not_ours.get(run.id) == run.time and not is_due(run)
+        }
         ids = {run.id for run in runs if run.workflow in self._workflows} - self._not_ours.keys()
         ids = (ids | self._suspects | self._setbacks.keys()) - self._supervisor.live.keys()
         free = set(await unclaimed(self._store, sorted(ids))) if ids else set()
@@ -100,11 +104,13 @@ class Recovery:
         if last is None or supervisor.is_draining:
             return True
         summary, batch = read_entry(run_id, *last).summary, await last_batch(self._store, run_id)
-        if not (batch and batch.is_owed and summary.workflow in self._workflows):
+        is_owed = batch is not None and batch.is_owed
+        is_overdue = summary.status is RunStatus.RUNNING and is_due(summary)
+        if summary.workflow not in self._workflows or not (is_owed or is_overdue):
             self._not_ours[run_id] = summary.time
             return True
         run = supervisor.open(self._workflows[summary.workflow], run_id)
-        is_cancelled = summary.status is RunStatus.CANCELLED and batch.format > 1
+        is_cancelled = summary.status is RunStatus.CANCELLED and batch and batch.format > 1
         if is_cancelled or summary.status is RunStatus.FAILED:  # all it lacks is its last event
             await supervisor.cancel(run)
         elif supervisor.slots.has_any:

@@ -12,9 +12,9 @@ from agentflow.server.service.failures import ServiceError
 from agentflow.server.service.live_run import leave_as_is
 from agentflow.server.service.polling import POLL_TIME, Problems, poll
 from agentflow.server.service.supervisor import Supervisor
-from agentflow.status import RunSummary
+from agentflow.status import RunStatus, RunSummary
 from agentflow.support.clock import now, seconds_until
-from agentflow.workflow.hosting import is_due, runs_due
+from agentflow.workflow.hosting import runs_due, still_due
 from agentflow.workflow.workflow import Workflow
 
 
@@ -41,9 +41,11 @@ class Waker:
                     self._problems.report(f"Run {run.id!r} was not woken", error)
 
     async def _wake(self, run: RunSummary) -> None:
-        """One that is being driven keeps its own time."""
+        """One that is being driven keeps its own time. If its driver dies, `Recovery` has it."""
         supervisor, owner = self._supervisor, run.metadata.get(OWNER, "")
-        if run.id not in supervisor.live and await is_due(supervisor.store, run.id):
+        if run.id in supervisor.live or not (due := await still_due(supervisor.store, run.id)):
+            return
+        if due.status is not RunStatus.RUNNING:
             with suppress(ServiceError, RunBusyError):
                 supervisor.check_room(owner)
                 opened = supervisor.open(self._workflows[run.workflow], run.id)

@@ -1,0 +1,115 @@
+"""A server, and the runs that another process was working on when their deadline came."""
+
+from datetime import UTC, datetime
+
+import anyio
+import pytest
+
+from agentflow import RequestPort, RunStatus, WorkflowBuilder, WorkflowContext, executor
+from agentflow.stores import MemoryStore
+from tests.kit import chain, relay
+from tests.runtime.test_time import killed_now
+from tests.server.shop import eventually, serving
+
+pytestmark = pytest.mark.servers
+
+HOUR = 3600
+
+
+@pytest.fixture
+def clock(time_machine):
+    time_machine.move_to(datetime.now(UTC))
+    return time_machine
+
+
+@executor
+async def nap(text: str, ctx: WorkflowContext[None]) -> str:
+    await ctx.sleep(HOUR)
+    return text
+
+
+class Forgetful(MemoryStore):
+    """Grants the next `lapses` claims whoever holds the run, as a database that has restarted."""
+
+    lapses = claims = 0
+
+    async def claim(self, run_id, owner):
+        self.claims += 1
+        if self.lapses:
+            self.lapses -= 1
+            return True
+        return await super().claim(run_id, owner)
+
+    async def until_claimed(self, times):
+        goal = self.claims + times
+
+        async def is_reached():
+            return self.claims >= goal
+
+        await eventually(is_reached)
+
+
+async def until_idle(store):
+    async def is_idle():
+        return await store.list_runs(status=RunStatus.IDLE)
+
+    await eventually(is_idle)
+
+
+async def test_a_woken_run_stays_with_its_owner_though_its_claim_lapses_for_a_moment(clock):
+    store, calls, begun, may_end = Forgetful(), [], anyio.Event(), anyio.Event()
+
+    @executor
+    async def work(text: str, ctx: WorkflowContext[None]) -> None:
+        await ctx.sleep(HOUR)
+        calls.append(text)
+        begun.set()
+        await may_end.wait()
+
+    run = await (workflow := chain(work)).run("Go", store=store)
+    clock.shift(HOUR)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(run.resume)
+        await begun.wait()
+        async with serving(workflow, store=store):
+            await store.until_claimed(2)
+            store.lapses = 2
+            await store.until_claimed(3)
+            assert calls == ["Go"]
+        may_end.set()
+
+
+async def test_a_server_goes_on_with_a_run_whose_script_died_while_waking_it(clock):
+    store, left = MemoryStore(), []
+
+    @executor
+    async def work(text: str) -> None:
+        left.append(await killed_now(store, "r"))
+
+    run = await (workflow := chain(nap, work)).run("Go", store=store, run_id="r")
+    clock.shift(HOUR)
+    await run.resume()
+    async with serving(workflow, store=left[0]):
+        await until_idle(left[0])
+
+
+async def test_a_server_leaves_a_killed_scripts_run_until_its_deadline(clock):
+    store, left = MemoryStore(), []
+
+    @executor
+    async def work(text: str) -> None:
+        left.append(await killed_now(store, "r"))
+
+    ask = RequestPort("ask", str, int, timeout=HOUR, default=0)
+    builder = WorkflowBuilder(relay("start")).add_edge("start", ask)
+    workflow = builder.add_chain(["start", relay("on"), work]).build()
+    await workflow.run("Go", store=store, run_id="r")
+    async with serving(workflow, store=left[0]) as server:
+
+        async def has_passed_over_it():
+            return "r" in server.app._service._recovery._not_ours
+
+        await eventually(has_passed_over_it)
+        assert len(left) == 1
+        clock.shift(HOUR)
+        await until_idle(left[0])
