@@ -9,6 +9,7 @@ from agentflow import ConfigurationError, InvalidInputError, RunBusyError, Store
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.options import open_store
 from agentflow.stores import PostgresStore
+from agentflow.stores.postgres import claims
 from agentflow.workflow.hosting import runs_due, runs_left_running, unclaimed
 from tests.flows import counting
 from tests.kit import chain, relay
@@ -69,6 +70,29 @@ async def test_cut_connections_fail_no_query_and_free_no_run(postgres, anyio_bac
         )
         until(lambda: admin.execute(locks, [name]).fetchall())
     assert not await PostgresStore(url).claim("r", "them")
+
+
+async def test_a_reconnection_outlasts_a_probe_and_gives_way_to_a_rival(postgres, monkeypatch):
+    store, other = PostgresStore(url := postgres.new_url()), PostgresStore(url)
+    apply, ours, theirs = claims._apply, store._claims, other._claims
+
+    def end_the_probe_after(connection, *call):
+        results = apply(connection, *call)
+        if connection is ours._connection and not all(results):
+            theirs.release("probed", "them")
+        return results
+
+    assert [await store.claim(id, "us") for id in ("probed", "won")] == [True, True]
+    with ours._lock:
+        ours._connection.close()
+        until(lambda: theirs.claim("probed", "them") and theirs.claim("won", "them"))
+        monkeypatch.setattr(claims, "_apply", end_the_probe_after)
+    assert await store.claim("a", "us")
+    await other.release("won", "them")
+    assert await store.claim("b", "us")
+    assert theirs.unclaimed(["probed", "won"]) == ["won"]
+    await store.release("probed", "us")
+    assert await other.claim("probed", "them")
 
 
 async def test_a_servers_polls_index_a_run_only_once_its_owner_is_gone(postgres):

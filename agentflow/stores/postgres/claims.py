@@ -16,6 +16,7 @@ SET tcp_keepalives_interval = 1;
 SET tcp_keepalives_count = 3;
 """
 _WATCH_INTERVAL = 0.5  # seconds
+_PAUSES = 0, 0.05, 0.2  # before each try at locking a run again
 # Locks belong to the whole database, so stores in different schemas are told apart.
 _KEY = "hashtextextended(id, 'agentflow_entries'::regclass::bigint)"
 _UNCLAIMED = f"""
@@ -82,8 +83,17 @@ class Claims:
                     raise
         self._connection = self._database.connect()
         self._connection.execute(_SETTINGS)
-        _apply(self._connection, "pg_try_advisory_lock", list(self._owners))
+        _lock_again(self._connection, list(self._owners))
         return _apply(self._connection, function, list(run_ids))
+
+
+def _lock_again(connection: Connection, lost: list[str]) -> None:
+    """Who asks if a run is `unclaimed` holds it for a moment. A rival holds on, and has won."""
+    for pause in _PAUSES:
+        if lost:
+            time.sleep(pause)
+            were_free = _apply(connection, "pg_try_advisory_lock", lost)
+            lost = [id for id, was_free in zip(lost, were_free, strict=True) if not was_free]
 
 
 def _apply(connection: Connection, function: str, run_ids: list[str]) -> list[bool]:
