@@ -9,7 +9,7 @@ from agentflow import RequestPort, RunStatus, WorkflowBuilder, WorkflowContext, 
 from agentflow.stores import MemoryStore
 from tests.kit import chain, relay
 from tests.runtime.test_time import killed_now
-from tests.server.shop import eventually, serving
+from tests.server.shop import authenticate, eventually, serving, signed
 
 pytestmark = pytest.mark.servers
 
@@ -113,3 +113,30 @@ async def test_a_server_leaves_a_killed_scripts_run_until_its_deadline(clock):
         assert len(left) == 1
         clock.shift(HOUR)
         await until_idle(left[0])
+
+
+async def test_a_callers_overdue_runs_get_only_their_share_of_the_server(clock):
+    store, left, begun = MemoryStore(), MemoryStore(), []
+
+    @executor
+    async def work(id: str) -> None:
+        if await left.read_entries(id):
+            begun.append(id)
+            await anyio.sleep_forever()
+        for entry in await store.read_entries(id):
+            await left.append_entry(id, *entry)
+
+    workflow = chain(nap, work)
+    for id in "abcdef":
+        run = await workflow.run(id, store=store, run_id=id, metadata={"owner": "ann"})
+        clock.shift(HOUR)
+        await run.resume()
+    async with serving(workflow, store=left, max_runs=4, authenticate=authenticate) as server:
+
+        async def two_have_begun():
+            return len(begun) >= 2
+
+        await eventually(two_have_begun)
+        body = {"workflow": workflow.name, "input": "Go"}
+        bobs = await server.http.post("/runs", json=body, headers=signed("bob"))
+        assert (bobs.status_code, len(begun)) == (201, 2)

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from agentflow.errors import AgentflowError, RunBusyError
+from agentflow.server.service.callers import OWNER
 from agentflow.server.service.failures import ServiceError, is_outage
 from agentflow.server.service.live_run import leave_as_is
 from agentflow.server.service.polling import POLL_TIME, Problems, poll
@@ -41,6 +42,7 @@ class Recovery:
         self._suspects: set[str] = set()
         self._unclaimed: set[str] | None = None  # at the last look
         self._not_ours: dict[str, datetime] = {}  # such as a killed script's, as of that save
+        self._owners: dict[str, str] = {}  # of the runs at the last look
         self._setbacks: dict[str, _Setback] = {}
         self._problems = Problems()
 
@@ -82,6 +84,7 @@ class Recovery:
             for run in runs
             if self._not_ours.get(run.id) == run.time and not is_due(run)
         }
+        self._owners = {run.id: run.metadata.get(OWNER, "") for run in runs}
         ids = {run.id for run in runs if run.workflow in self._workflows} - self._not_ours.keys()
         ids = (ids | self._suspects | self._setbacks.keys()) - self._supervisor.live.keys()
         free = set(await unclaimed(self._store, sorted(ids))) if ids else set()
@@ -113,6 +116,9 @@ class Recovery:
         is_cancelled = summary.status is RunStatus.CANCELLED and batch and batch.format > 1
         if is_cancelled or summary.status is RunStatus.FAILED:  # all it lacks is its last event
             await supervisor.cancel(run)
+        elif not is_owed:  # it is being woken, which comes out of its owner's share
+            supervisor.check_room(owner := self._owners.get(run_id, ""))
+            await supervisor.begin(run, leave_as_is, owner)
         elif supervisor.slots.has_any:
             await supervisor.begin(run, leave_as_is)
         else:
