@@ -96,11 +96,14 @@ class Control:
         return self.engine.checkpointer.writer.entry_count if self.engine.checkpointer else 0
 
     @property
+    def stored_status(self) -> RunStatus | None:
+        checkpointer = self.engine.checkpointer
+        return checkpointer.writer.saved_status if checkpointer else None
+
+    @property
     def was_cancelled(self) -> bool:
         """On purpose. One whose process died has that status too, but is not stored with it."""
-        checkpointer = self.engine.checkpointer
-        stored = checkpointer.writer.saved_status if checkpointer else None
-        return self.engine.state.status is stored is RunStatus.CANCELLED
+        return self.engine.state.status is self.stored_status is RunStatus.CANCELLED
 
     def outlive_caller(self) -> None:
         """Have the run's workers, if it has any, go on when this process cancels it."""

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 import anyio
 import pytest
 
-from agentflow import RequestPort, RunStatus, WorkflowBuilder, WorkflowContext, executor
+from agentflow import RequestPort, RunError, RunStatus, WorkflowBuilder, WorkflowContext, executor
+from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores import MemoryStore
 from tests.kit import chain, relay
 from tests.runtime.test_time import killed_now
-from tests.server.shop import authenticate, eventually, serving, signed
+from tests.server.shop import at_rest, authenticate, eventually, serving, signed
 
 pytestmark = pytest.mark.servers
 
@@ -140,3 +141,38 @@ async def test_a_callers_overdue_runs_get_only_their_share_of_the_server(clock):
         body = {"workflow": workflow.name, "input": "Go"}
         bobs = await server.http.post("/runs", json=body, headers=signed("bob"))
         assert (bobs.status_code, len(begun)) == (201, 2)
+
+
+@pytest.mark.parametrize("was_killed", [False, True])
+async def test_a_run_that_fails_elsewhere_just_before_its_claim_stays_failed(
+    clock, monkeypatch, was_killed
+):
+    store, left, has_tried, begin = MemoryStore(), [], anyio.Event(), Supervisor.begin
+
+    @executor
+    async def work(text: str) -> None:
+        left.append(await killed_now(store, "r"))
+        raise ValueError("No.")
+
+    async def fail_elsewhere():
+        with pytest.raises(RunError):
+            await workflow.resume("r", store=store)
+
+    async def begin_too_late(*arguments):
+        await fail_elsewhere()
+        left.clear()
+        try:
+            await begin(*arguments)
+        finally:
+            has_tried.set()
+
+    await (workflow := chain(nap, work)).run("Go", store=store, run_id="r")
+    clock.shift(HOUR)
+    if was_killed:
+        await fail_elsewhere()
+        store = left.pop()
+    monkeypatch.setattr(Supervisor, "begin", begin_too_late)
+    async with serving(workflow, store=store) as server:
+        await has_tried.wait()
+        assert (await at_rest(server.http, "r"))["status"] == "failed"
+    assert left == []

@@ -126,3 +126,13 @@ class LiveRun:
 
 
 async def leave_as_is(run: StreamingRun) -> None: ...
+
+
+def refuse_unless(status: RunStatus) -> Act:
+    """An act for a run that was read before it was claimed. It may have failed elsewhere since."""
+
+    async def check(run: StreamingRun) -> None:
+        if control_of(run).stored_status is not status:
+            raise RunBusyError(f"Run {run.id!r} has gone on since it was read.")
+
+    return check

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentflow.errors import AgentflowError, RunBusyError
 from agentflow.server.service.callers import OWNER
 from agentflow.server.service.failures import ServiceError, is_outage
-from agentflow.server.service.live_run import leave_as_is
+from agentflow.server.service.live_run import refuse_unless
 from agentflow.server.service.polling import POLL_TIME, Problems, poll
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.status import RunStatus
@@ -118,9 +118,9 @@ class Recovery:
             await supervisor.cancel(run)
         elif not is_owed:  # it is being woken, which comes out of its owner's share
             supervisor.check_room(owner := self._owners.get(run_id, ""))
-            await supervisor.begin(run, leave_as_is, owner)
+            await supervisor.begin(run, refuse_unless(summary.status), owner)
         elif supervisor.slots.has_any:
-            await supervisor.begin(run, leave_as_is)
+            await supervisor.begin(run, refuse_unless(summary.status))
         else:
             return False
         return True

@@ -9,7 +9,7 @@ import anyio
 from agentflow.errors import RunBusyError
 from agentflow.server.service.callers import OWNER
 from agentflow.server.service.failures import ServiceError
-from agentflow.server.service.live_run import leave_as_is
+from agentflow.server.service.live_run import refuse_unless
 from agentflow.server.service.polling import POLL_TIME, Problems, poll
 from agentflow.server.service.supervisor import Supervisor
 from agentflow.status import RunStatus, RunSummary
@@ -49,4 +49,4 @@ class Waker:
             with suppress(ServiceError, RunBusyError):
                 supervisor.check_room(owner)
                 opened = supervisor.open(self._workflows[run.workflow], run.id)
-                await supervisor.begin(opened, leave_as_is, owner)
+                await supervisor.begin(opened, refuse_unless(due.status), owner)
