@@ -57,7 +57,10 @@ async def until_idle(store):
     await eventually(is_idle)
 
 
-async def test_a_woken_run_stays_with_its_owner_though_its_claim_lapses_for_a_moment(clock):
+@pytest.mark.parametrize("looks_before", [0, 2])
+async def test_a_woken_run_stays_with_its_owner_though_its_claim_lapses_for_a_moment(
+    clock, looks_before
+):
     store, calls, begun, may_end = Forgetful(), [], anyio.Event(), anyio.Event()
 
     @executor
@@ -73,7 +76,7 @@ async def test_a_woken_run_stays_with_its_owner_though_its_claim_lapses_for_a_mo
         tasks.start_soon(run.resume)
         await begun.wait()
         async with serving(workflow, store=store):
-            await store.until_claimed(2)
+            await store.until_claimed(looks_before)
             store.lapses = 2
             await store.until_claimed(3)
             assert calls == ["Go"]

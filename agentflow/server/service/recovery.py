@@ -40,14 +40,15 @@ class Recovery:
         self._supervisor, self._workflows = supervisor, workflows
         self._store = supervisor.store
         self._suspects: set[str] = set()
-        self._unclaimed: set[str] | None = None  # at the last look
+        self._unclaimed: set[str] = set()  # at the last look
+        self._is_first_look = True
         self._not_ours: dict[str, datetime] = {}  # such as a killed script's, as of that save
         self._owners: dict[str, str] = {}  # of the runs at the last look
         self._setbacks: dict[str, _Setback] = {}
         self._problems = Problems()
 
     async def keep_watch(self) -> None:
-        self._unclaimed = None
+        self._unclaimed, self._is_first_look = set(), True
         await poll(self._orphans, self._take_over_all, "Runs can't be taken over")
 
     def suspect(self, run_id: str) -> None:
@@ -75,10 +76,12 @@ class Recovery:
         return True
 
     async def _orphans(self) -> list[str]:
-        earlier, self._unclaimed = self._unclaimed, None if self._unclaimed is None else set()
+        earlier, self._unclaimed = self._unclaimed, set()
         runs = await runs_left_running(self._store)
-        if earlier is None:  # a server of format 1 left its runs as cancelled
-            runs += await self._store.list_runs(status=RunStatus.CANCELLED)
+        if self._is_first_look:  # a server of format 1 left its runs as cancelled
+            cancelled = await self._store.list_runs(status=RunStatus.CANCELLED)
+            self._suspects |= {run.id for run in cancelled if run.workflow in self._workflows}
+            self._is_first_look = False
         self._not_ours = {
             run.id: run.time
             for run in runs
@@ -88,7 +91,7 @@ class Recovery:
         ids = {run.id for run in runs if run.workflow in self._workflows} - self._not_ours.keys()
         ids = (ids | self._suspects | self._setbacks.keys()) - self._supervisor.live.keys()
         free = set(await unclaimed(self._store, sorted(ids))) if ids else set()
-        orphans = free if earlier is None else free & earlier
+        orphans = free & earlier
         self._unclaimed, self._suspects = free, (self._suspects & free) - orphans
         return sorted(orphans)
 
