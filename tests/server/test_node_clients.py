@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
@@ -28,7 +29,13 @@ def connect(shop_server):
             return json.loads(process.stdout.readline())
 
         do.run = lambda: shop_server.http.get(f"/runs/{thread}", headers=signed(caller)).json()
+        do.as_staff = lambda value: answer_as_staff(do.run(), value)
         return do
+
+    def answer_as_staff(run, value):
+        answer = {"request_id": run["requests"][0]["id"], "value": value}
+        path = f"/runs/{run['id']}/responses"
+        shop_server.http.post(path, json=answer, headers=signed("boss")).raise_for_status()
 
     with ExitStack() as stack:
         yield connect
@@ -93,8 +100,7 @@ def test_ag_ui_shows_a_customer_what_followed_someone_elses_approval(connect, sh
     entry = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}
     assert interrupt["metadata"]["can_answer"] is False
     assert "403" in do("run", {"resume": [entry]})["error"]
-    answer = {"request_id": interrupt["id"], "value": True}
-    shop_server.http.post(f"/runs/{do.run()['id']}/responses", json=answer, headers=signed("boss"))
+    do.as_staff(True)
     after = do("run", {"resume": [{"interruptId": interrupt["id"], "status": "cancelled"}]})
     assert [text for name, text in words(after) if name] == ["That needs a yes. ", PAID]
 
@@ -138,6 +144,17 @@ def test_the_ai_sdk_stops_retries_and_edits(connect, shop_server):
     assert parts(edited)[-1]["text"].startswith("I heard ['Voucher', 'Three']")
     edited = do("say", "One", {"messageId": first["id"]})
     assert parts(edited)[-1]["text"] == "I heard ['One'] and know [] "
+
+
+def test_a_poll_that_stops_leaves_the_work_that_staff_approved(connect, shop_server):
+    do = connect("ai_sdk", caller="guest")
+    do("say", "Refund 7")
+    (hold := shop_server.folder / "hold").touch()
+    do.as_staff(True)
+    do("pollAndStop", "Refunded")
+    time.sleep(0.5)  # for the server to notice
+    hold.unlink()
+    assert until(lambda: (status := do.run()["status"]) != "running" and status) == "idle"
 
 
 def test_the_ai_sdk_is_not_left_with_a_reply_that_broke(connect):

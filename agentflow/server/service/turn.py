@@ -109,7 +109,14 @@ class Turn:
         """Its client has gone. The work stops, until that sends the turn again."""
         if self.is_latest and not self._has_ended:
             with anyio.CancelScope(shield=True), suppress(AgentflowError, ServiceError):
-                await self._command("leave")
+                if not await self._has_rested():
+                    await self._command("leave")
+
+    async def _has_rested(self) -> bool:
+        """If so, another's answer or a deadline began the work that the client watched."""
+        supervisor, recovery, _ = self._parts
+        events = await Follower(supervisor, recovery, self.receipt.run, self.receipt.batch).read()
+        return any(_is_rest(event) for id, event in events if id > self.receipt.event)
 
     async def _command(self, verb: Literal["resume", "leave"]) -> None:
         command = Command(verb, self.run_id, self.receipt.key)
@@ -166,7 +173,7 @@ class _Reader:
             self._missed = None
         elif self._missed is not None:
             self._missed += updates
-        elif event["type"] == "RunStatusEvent" and event["status"] not in _INTERRUPTED:
+        elif _is_rest(event):
             self._missed = []
 
     def _begin(self, id: int) -> list[Update]:
@@ -175,6 +182,10 @@ class _Reader:
         self._has_begun, missed = True, self._missed or []
         self._translator.begin_turn()
         return missed if self._with_missed else []
+
+
+def _is_rest(event: Json) -> bool:
+    return event["type"] == "RunStatusEvent" and event["status"] not in _INTERRUPTED
 
 
 def _start_of_exchange(turns: list[Receipt], number: int) -> Receipt:

@@ -27,14 +27,26 @@ const chat = new (class extends AbstractChat {})({
 
 const lastParts = () => state.messages.at(-1).parts;
 
+async function until(condition) {
+  while (!condition()) await new Promise((resolve) => setTimeout(resolve, 10));
+}
+
 await obey(
   {
     say: (text, more) => chat.sendMessage({ text, ...more }),
     regenerate: () => chat.regenerate(),
+    poll: () => chat.sendMessage(),
+    async pollAndStop(words) {
+      const sent = chat.sendMessage();
+      await until(() => lastParts().some((part) => part.text?.includes(words)));
+      await chat.stop();
+      await sent;
+    },
     async sayAndStop(text) {
       const sent = chat.sendMessage({ text });
-      while (state.messages.at(-1)?.role !== "assistant" || !lastParts().some((part) => part.text))
-        await new Promise((resolve) => setTimeout(resolve, 10));
+      await until(
+        () => state.messages.at(-1)?.role === "assistant" && lastParts().some((part) => part.text),
+      );
       await chat.stop();
       await sent;
     },
