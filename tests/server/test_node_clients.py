@@ -146,6 +146,27 @@ def test_the_ai_sdk_stops_retries_and_edits(connect, shop_server):
     assert parts(edited)[-1]["text"] == "I heard ['One'] and know [] "
 
 
+def test_the_ai_sdk_shows_news_once_however_often_it_polls(connect):
+    do = connect("ai_sdk", caller="guest")
+    do("say", "Refund 7")
+    do("poll")
+    do.as_staff(True)
+    assert parts(do("poll"))[-1]["text"] == PAID
+    thanked = do("say", "Thanks")
+    assert [part["text"][:7] for part in parts(thanked)] == ["I heard"]
+    shown = [part for message in thanked["messages"] for part in message["parts"]]
+    assert [p["data"]["type"] for p in shown if p["type"] == "data-event"] == ["HandoffEvent"]
+
+
+def test_the_ai_sdk_shows_news_that_it_did_not_poll_for_in_the_next_reply(connect):
+    do = connect("ai_sdk", caller="guest")
+    do("say", "Refund 7")
+    do.as_staff(True)
+    until(lambda: do.run()["status"] == "idle")
+    call, paid, _ = parts(do("say", "Thanks"))
+    assert (call["output"], paid["text"]) == ("Refunded order 7.", PAID)
+
+
 def test_a_poll_that_stops_leaves_the_work_that_staff_approved(connect, shop_server):
     do = connect("ai_sdk", caller="guest")
     do("say", "Refund 7")

@@ -48,6 +48,7 @@ class UIApproval(_Wire):
 
 class UIPart(_Wire):
     type: str
+    id: str | None = None
     text: str = ""
     url: str = ""
     media_type: str | None = None
@@ -86,7 +87,7 @@ async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: 
 
     turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
     is_answer = bool(dict(_answers_in(parts))) and is_going_on
-    chunks = _Writer(parts if is_going_on else []).write(turn, whole_exchange=not is_answer)
+    chunks = _Writer(parts, is_going_on).write(turn, whole_exchange=not is_answer)
     return TurnStream(turn, chunks, _HEADERS)
 
 
@@ -103,9 +104,8 @@ async def ai_sdk_stream(
     turn = service.turns.of(caller, found)
     if (await turn.outcome()).status is not RunStatus.RUNNING:
         return Response(status_code=204)
-    return TurnStream(
-        turn, _Writer([]).write(turn, whole_exchange=True), _HEADERS, is_watching=True
-    )
+    chunks = _Writer([], is_going_on=False).write(turn, whole_exchange=True)
+    return TurnStream(turn, chunks, _HEADERS, is_watching=True)
 
 
 def _chat_message(message: UIMessage) -> ChatMessage:
@@ -128,12 +128,17 @@ def _answers_in(parts: list[UIPart]) -> Iterator[tuple[str, Answer | None]]:
 
 
 class _Writer:
-    """A maker of one turn's chunks, which add to a message that has the parts `so_far`."""
+    """A maker of one turn's chunks, less what the client has `shown` in its last reply.
 
-    def __init__(self, so_far: list[UIPart]) -> None:
-        self._calls = {part.tool_call_id for part in so_far}
+    If that `is_going_on`, they add to it.
+    """
+
+    def __init__(self, shown: list[UIPart], is_going_on: bool) -> None:
+        self._calls = {part.tool_call_id for part in shown if is_going_on}
+        self._finished = {part.tool_call_id for part in shown if part.state.startswith("output-")}
+        self._data = {part.id for part in shown if part.type.startswith("data-")}
         self._known: Counter[str] = Counter()
-        for part in so_far:
+        for part in shown:
             id = (part.provider_metadata or {}).get("agentflow", {}).get("id")
             self._known[str(id)] += len(part.text)
         self._open: dict[str, str] = {}  # each part's kind
@@ -158,18 +163,22 @@ class _Writer:
                 yield from self._close(reasoning_id(id), id)
             case updates.Discard(id):
                 yield from self._discard({id, reasoning_id(id)})
-            case updates.Call():
+            case updates.Call(id) if id not in self._finished:
                 yield from self._call(update)
-            case updates.Result():
-                yield from self._call(update.call)
+            case updates.Result(call) if call.id not in self._finished:
+                yield from self._call(call)
                 yield _result_of(update)
             case updates.Output(data=data) if data is not None:
-                yield {"type": "data-output", "data": data}
+                yield from self._show("data-output", update.event_id, data)
             case updates.Note(event):
-                yield {"type": "data-event", "data": event}
+                yield from self._show("data-event", update.event_id, event)
             case updates.End():
                 yield from self._close(*self._open)
                 yield from self._end(update)
+
+    def _show(self, kind: str, event_id: int, data: object) -> Iterator[Json]:
+        if (id := f"event-{event_id}") not in self._data:
+            yield {"type": kind, "id": id, "data": data}
 
     def _say(self, words: updates.Words) -> Iterator[Json]:
         id, kind = words.message_id, "text"

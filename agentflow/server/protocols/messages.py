@@ -21,9 +21,9 @@ async def as_messages(
 ) -> AsyncGenerator[Update, None]:
     """An output that no agent streamed comes as `Words` too, and an error as the `End`.
 
-    `known` says how many characters of each message the client has, from an attempt that broke.
+    `known` says how many characters of each message the client has from earlier requests.
     """
-    unseen = _Unseen(known)
+    unseen = _Unseen(known, turn.exchange.number)
     try:
         async with aclosing(turn.updates(whole_exchange=whole_exchange)) as updates:
             async for update in updates:
@@ -34,8 +34,8 @@ async def as_messages(
 
 
 class _Unseen:
-    def __init__(self, known: Mapping[str, int]) -> None:
-        self._to_skip = Counter(known)
+    def __init__(self, known: Mapping[str, int], exchange: int) -> None:
+        self._to_skip, self._exchange = Counter(known), exchange
         self._last_id, self._last_text = "", list[str]()
 
     def of(self, update: Update) -> Iterator[Update]:
@@ -45,7 +45,7 @@ class _Unseen:
                     yield from self.of(Words(said.message_id, said.author, said.text))
                     yield MessageEnd(said.message_id)
         if isinstance(update, End) and (note := sleep_in(update)) and not self._last_id:
-            yield from self.of(Words(id := f"sleep-{update.wakes_at}", "", note))
+            yield from self.of(Words(id := f"sleep-{self._exchange}-{update.wakes_at}", "", note))
             yield MessageEnd(id)
         if not isinstance(update, Words):
             yield update

@@ -155,7 +155,7 @@ class _Reader:
             elif not self._has_begun:
                 yield from self._begin(id)
             elif event["type"] != TURN_STARTED:
-                yield from self._translator.read(event, f"output-{id}")
+                yield from self._translator.read(event, id)
             elif event["begins_exchange"] or not self._whole_exchange:
                 self.is_over = True
                 return
@@ -168,7 +168,7 @@ class _Reader:
         )
 
     def _read_earlier(self, id: int, event: Json) -> None:
-        updates = list(self._translator.read(event, f"output-{id}"))
+        updates = list(self._translator.read(event, id))
         if event["type"] == TURN_STARTED:
             self._missed = None
         elif self._missed is not None:

@@ -77,6 +77,7 @@ class Output:
 
     said: list[Said]
     data: object = None
+    event_id: int = 0
 
 
 @frozen
@@ -84,6 +85,7 @@ class Note:
     """Any other event that may interest a person, such as a warning or a handoff."""
 
     event: Json
+    event_id: int
 
 
 @frozen
@@ -127,7 +129,7 @@ class Translator:
         self._asked_first: tuple[str, ...] | None = None
         self._is_truncated = self._has_acted = False
 
-    def read(self, event: Json, id: str) -> Iterator[Update]:
+    def read(self, event: Json, id: int) -> Iterator[Update]:
         """`id` is the event's own, for what has none."""
         kind = event["type"]
         if kind in _ENDS_A_MESSAGE or kind == "RunStatusEvent":
@@ -157,7 +159,7 @@ class Translator:
             case _ if not kind.startswith(_OF_THE_ENGINE):
                 if kind == "RequestLapsedEvent":
                     self._note_request(event)
-                yield Note(event)
+                yield Note(event, id)
 
     def _words(self, event: Json) -> Iterator[Update]:
         update, is_reasoning = event["update"], event["type"] == "ReasoningUpdateEvent"
@@ -185,11 +187,11 @@ class Translator:
             if each[0]["response_id"] != response_id
         }
 
-    def _output(self, event: Json, id: str) -> Output:
+    def _output(self, event: Json, id: int) -> Output:
         data = event["data"]
         if "said" not in event:
-            said = [Said(id, "", event["text"], was_streamed=False)]
-            return Output(said, None if isinstance(data, str) else data)
+            said = [Said(f"output-{id}", "", event["text"], was_streamed=False)]
+            return Output(said, None if isinstance(data, str) else data, id)
         response = data if isinstance(data, dict) else {}
         self._is_truncated |= response.get("truncated", False)
         said = [
@@ -198,7 +200,7 @@ class Translator:
             if each["id"] not in self._in_outputs
         ]
         self._in_outputs.update(each.message_id for each in said)
-        return Output(said, response.get("value"))
+        return Output(said, response.get("value"), id)
 
     def _note_request(self, event: Json) -> None:
         request = event["request"]
