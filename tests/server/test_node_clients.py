@@ -167,6 +167,17 @@ def test_the_ai_sdk_shows_news_that_it_did_not_poll_for_in_the_next_reply(connec
     assert (call["output"], paid["text"]) == ("Refunded order 7.", PAID)
 
 
+def test_the_ai_sdk_is_shown_the_outcome_of_an_approval_that_it_answers_too_late(
+    connect, shop_server
+):
+    do = connect("ai_sdk")
+    do("say", "Refund 7")
+    do.as_staff(False)
+    for state in (do("decide", True), do("poll")):
+        assert (state["error"], parts(state)[-2]["state"]) == (None, "output-denied")
+    assert payments(shop_server.folder) == []
+
+
 def test_a_poll_that_stops_leaves_the_work_that_staff_approved(connect, shop_server):
     do = connect("ai_sdk", caller="guest")
     do("say", "Refund 7")

@@ -20,7 +20,7 @@ from agentflow.server.protocols.streams import EVENT_STREAM, TurnStream
 from agentflow.server.service import media, updates
 from agentflow.server.service.inputs import MOST_MESSAGES, Answer
 from agentflow.server.service.receipts import Receipt, turns_of
-from agentflow.server.service.threads import plan_turn
+from agentflow.server.service.threads import is_up_to_date, plan_turn
 from agentflow.server.service.turn import Turn
 from agentflow.server.service.turn_input import TurnInput
 from agentflow.status import RunStatus
@@ -83,7 +83,12 @@ async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: 
 
     def plan(turns: list[Receipt]) -> TurnInput:
         given = plan_turn(messages, dict(_answers_in(parts)), turns)
-        return replace(given, asked=asked, may_skip_answers=not is_going_on)
+        return replace(
+            given,
+            asked=asked,
+            may_skip_answers=not is_going_on,
+            may_skip_closed=is_up_to_date(messages, turns),
+        )
 
     turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
     is_answer = bool(dict(_answers_in(parts))) and is_going_on

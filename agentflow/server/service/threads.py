@@ -46,6 +46,13 @@ def plan_turn(
     )
 
 
+def is_up_to_date(messages: Sequence[ChatMessage], turns: list[Receipt]) -> bool:
+    """Whether the client's last message from the user is the last that the run took."""
+    sent = [message.id for message in messages if message.role == "user"]
+    taken = [turn.message for turn in turns if turn.message]
+    return bool(sent and taken) and digest(sent[-1]) == taken[-1]
+
+
 def _end_of(first: Receipt, turns: list[Receipt]) -> Receipt:
     """The last turn of its exchange."""
     answering = takewhile(lambda turn: not turn.begins_exchange, turns[first.number + 1 :])
