@@ -47,7 +47,10 @@ def _referenced_by(function: Any) -> Iterator[object]:
         yield from (function.func, *function.args, *function.keywords.values())
         return
     yield from getattr(getattr(function, "__self__", function), "__dict__", {}).values()
-    if inspect.isfunction(definition := Signature(function).definition):
+    if inspect.isfunction(definition := (signature := Signature(function)).definition):
+        for name in inspect.get_annotations(definition):
+            with suppress(Exception):  # one that is never used needn't be readable
+                yield from signature.hints_of({name}).values()
         known = definition.__globals__
         yield from (known[name] for name in _names_in(definition.__code__) if name in known)
         for cell in definition.__closure__ or ():

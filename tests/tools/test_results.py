@@ -16,6 +16,7 @@ from agentflow import (
     ImageContent,
     TextContent,
     ToolCall,
+    ToolContext,
     WorkflowContext,
     executor,
     tool,
@@ -132,6 +133,16 @@ async def test_a_tools_own_workflow_asks_about_its_own_types(store):
     [request] = run.pending_requests
     await run.resume(responses={request.id: Quote(request.data.price - 1)})
     assert client.requests[0].messages[-1].tool_results[0].text == "agreed 4"
+
+
+async def test_a_tool_asks_about_a_class_that_only_its_annotation_names(store):
+    async def accept(quotes: "list[Quote]", ctx: "ToolContext") -> "Unimported":  # noqa: F821
+        return await ctx.ask(quotes[0], bool)
+
+    client = Scripted(ToolCall("accept", {"quotes": [{"price": 5}]}))
+    workflow = chain(client.as_agent(tools=[accept]))
+    run = await workflow.run("Go.", store=store)
+    assert (await workflow.get_run(run.id, store=store)).pending_requests[0].data == Quote(5)
 
 
 @pytest.mark.parametrize("expose_errors", [True, False])
