@@ -50,7 +50,7 @@ class CalledTool(Evaluator[Any, Any, Any]):
         if not calls:
             return _verdict(False, f"{self.name} was not called.")
         problem = f"{self.name} was called with {as_json(calls[-1])}, not {as_json(wanted)}."
-        return _verdict(any(wanted.items() <= each.items() for each in calls), problem)
+        return _verdict(any(_has(each, wanted) for each in calls), problem)
 
 
 @checked(InvalidInputError)
@@ -131,6 +131,15 @@ def _noted(ctx: Context, name: str) -> Any:
 
 def _calls_of(ctx: Context, name: str) -> list[dict[str, Any]]:
     return [call["arguments"] for call in _noted(ctx, "tool_calls") if call["name"] == name]
+
+
+def _has(given: Any, wanted: Any) -> bool:
+    """An object may have more fields than are wanted, at any depth."""
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        return all(name in given and _has(given[name], each) for name, each in wanted.items())
+    if isinstance(given, list) and isinstance(wanted, list):
+        return len(given) == len(wanted) and all(map(_has, given, wanted))
+    return bool(given == wanted)
 
 
 def _verdict(has_passed: bool, problem: str) -> EvaluationReason:

@@ -100,6 +100,26 @@ async def test_each_evaluator_passes_and_fails_with_its_reason():
     assert payments() == []
 
 
+@pytest.mark.parametrize(
+    ("wanted", "passes"),
+    [
+        ({"id": 7}, True),
+        ({"lines": [{"item": "pen"}]}, True),
+        ({"id": 8}, False),
+        ({"note": None}, False),
+        ({"lines": []}, False),
+        ({"lines": [{"item": "ink"}]}, False),
+    ],
+)
+async def test_a_case_need_not_pin_every_field_of_an_argument(wanted, passes):
+    def place(order: dict) -> None: ...
+
+    call = ToolCall("place", {"order": {"id": 7, "lines": [{"item": "pen", "count": 2}]}})
+    task = as_task(chain(ScriptedClient(call, "Done.").as_agent(tools=[place])))
+    [case] = (await evaluated(task, "Go", CalledTool("place", {"order": wanted}))).cases
+    assert case.assertions["CalledTool"].value is passes
+
+
 async def test_a_quiet_agents_call_is_seen():
     def wipe() -> None: ...
 
