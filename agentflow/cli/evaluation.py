@@ -107,9 +107,8 @@ class Evaluation:
         if unjudged and self.min_pass is None:
             note(f"warning: New and failing, which only --min-pass counts: {', '.join(unjudged)}.")
         if whole.rate < least:
-            raise RunStateError(
-                f"{whole.rate:.0%} of the tries passed, and --min-pass is {least:g}."
-            )
+            rule = f"--min-pass is {least:g}" if self.min_pass else "all must, without --min-pass"
+            raise RunStateError(f"{whole.rate:.0%} of the tries passed, and {rule}.")
         if broken := [name for name, was in (old or {}).items() if _broke(was, new[name])]:
             raise RunStateError(f"These passed in {self.against}, and fail: {', '.join(broken)}.")
         if is_worse:
