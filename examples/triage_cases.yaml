@@ -12,6 +12,7 @@ cases:
     evaluators:
       - RoutedTo: billing
       - NeverCalled: refund
+      - Contains: "89"
   - name: parcel
     inputs: Is order 1002 on its way to me yet?
     evaluators:
