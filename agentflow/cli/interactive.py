@@ -16,7 +16,6 @@ from agentflow.cli.output import Display, local_time, note
 from agentflow.errors import RunStateError
 from agentflow.execution.scopes import logger
 from agentflow.messages.document import Document
-from agentflow.messages.texts import as_json, is_a_reply
 from agentflow.runtime.run import StreamingRun
 from agentflow.status import RunStatus
 
@@ -58,15 +57,13 @@ async def run_interactively(run: StreamingRun, display: Display, invocation: Inv
 def _write_output(run: StreamingRun, path: Path) -> None:
     if run.status is not RunStatus.IDLE:
         note(f"{str(path)!r} is not written until the run has ended.")
-    elif text := run.text or _last_value_of(run):
-        Document(text).save(path)
+    elif not run.text:
+        raise RunStateError(
+            f"The run ended well but gave no text, so {str(path)!r} was not written. "
+            "To keep typed outputs, redirect --quiet or --json instead."
+        )
     else:
-        raise RunStateError(f"The run gave no text, so {str(path)!r} was not written.")
-
-
-def _last_value_of(run: StreamingRun) -> str:
-    values = [v for v in run.outputs if not (isinstance(v, str | Document) or is_a_reply(v))]
-    return as_json(values[-1]) if values else ""
+        Document(run.text).save(path)
 
 
 def tell_how_to_answer(run: StreamingRun, display: Display, invocation: Invocation) -> None:

@@ -26,12 +26,8 @@ async def asking(text: str, ctx: WorkflowContext[None]) -> str:
     return await ctx.ask(text, str)
 
 @only
-async def blank(text: str) -> str:
-    return ""
-
-@only
-async def totals(text: str) -> dict[str, int]:
-    return {"paid": 2}
+async def number(text: str) -> int:
+    return 1
 """
 SAVED = "\ufeff\r\n  Ça \u2068va\u2069\r\n\r\n".encode()
 
@@ -59,15 +55,10 @@ def test_a_node_that_takes_text_gets_it_with_plain_line_ends(agentflow, out):
     assert out.read_text(encoding="utf-8") == repr("  Ça \u2068va\u2069")
 
 
-@pytest.mark.parametrize(("target", "cause"), [("failing", "no"), ("blank", "gave no text")])
+@pytest.mark.parametrize(("target", "cause"), [("failing", "no"), ("number", "gave no text")])
 def test_a_run_that_does_not_end_well_leaves_the_file_alone(agentflow, out, target, cause):
     assert cause in agentflow.refusal("run", f"flow.py:{target}", "x", "--output", "out.md")
     assert out.read_text() == "old"
-
-
-def test_a_typed_output_is_written_as_json(agentflow, out):
-    agentflow("run", "flow.py:totals", "x", "--output", "out.md")
-    assert out.read_text() == '{"paid": 2}'
 
 
 def test_a_paused_run_writes_once_it_is_resumed(agentflow, out):
