@@ -27,9 +27,11 @@ class TypeNames:
         annotations: Iterable[object],
         fallback: TypeNames | None = None,
         renames: Renames = NO_RENAMES,
+        last_resort: TypeNames | None = None,  # behind even subclasses and renames
     ) -> None:
         self.renames: Renames = renames or (fallback.renames if fallback else renames)
         self._fallback = fallback
+        self._last_resort: TypeNames | None = last_resort or (fallback and fallback._last_resort)
         self._annotations = list(annotations)
         self._found: dict[str, type] = {}
         self._extensions: dict[object, TypeNames] = {}
@@ -60,6 +62,8 @@ class TypeNames:
             candidates = self._candidates(name) or self._candidates(
                 self.renames.new_name(name) or ""
             )
+            if self._last_resort and not candidates:
+                candidates = [self._last_resort.find(name)]
             self._found[name] = _only(name, candidates)
         return self._found[name]
 

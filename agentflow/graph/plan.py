@@ -38,7 +38,8 @@ class Plan:
             named = self.named_types()
             # Behind the named ones, so that a namesake which a tool merely uses is no clash.
             referenced = TypeNames([*BUILT_IN.classes, *referenced_types(named)])
-            self._names = TypeNames(named, referenced, self.renames)
+            hinted = TypeNames(referenced_types(named, with_annotations=True), None, self.renames)
+            self._names = TypeNames(named, referenced, self.renames, last_resort=hinted)
         return self._names
 
     def _place(self, graph: Graph, boundary: Node | None) -> Node:

@@ -11,7 +11,7 @@ from agentflow.graph.subworkflow import Subworkflow
 from agentflow.support.signatures import Signature
 
 
-def referenced_types(named: Iterable[object]) -> Iterator[object]:
+def referenced_types(named: Iterable[object], with_annotations: bool = False) -> Iterator[object]:
     """The classes that the functions among `named` use, and those of their agents and workflows."""
     queue: list[Any] = [each for each in named if _is_function(each)]
     modules = {getattr(Signature(each).definition, "__module__", None) for each in queue}
@@ -26,6 +26,7 @@ def referenced_types(named: Iterable[object]) -> Iterator[object]:
             yield from [value] if _is_annotation(value) else ()
         elif getattr(Signature(value).definition, "__module__", None) in modules:
             queue += _referenced_by(value)
+            queue += _annotations_of(value) if with_annotations else ()
 
 
 def _is_annotation(value: object) -> bool:
@@ -47,15 +48,19 @@ def _referenced_by(function: Any) -> Iterator[object]:
         yield from (function.func, *function.args, *function.keywords.values())
         return
     yield from getattr(getattr(function, "__self__", function), "__dict__", {}).values()
-    if inspect.isfunction(definition := (signature := Signature(function)).definition):
-        for name in inspect.get_annotations(definition):
-            with suppress(Exception):  # one that is never used needn't be readable
-                yield from signature.hints_of({name}).values()
+    if inspect.isfunction(definition := Signature(function).definition):
         known = definition.__globals__
         yield from (known[name] for name in _names_in(definition.__code__) if name in known)
         for cell in definition.__closure__ or ():
             with suppress(ValueError):  # it is not yet filled
                 yield cell.cell_contents
+
+
+def _annotations_of(function: Any) -> Iterator[object]:
+    signature = Signature(function)
+    for name in getattr(signature.definition, "__annotations__", ()):
+        with suppress(Exception):  # one that is never used needn't be readable
+            yield from signature.hints_of({name}).values()
 
 
 def _names_in(code: CodeType) -> list[str]:

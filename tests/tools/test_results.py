@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 
 import numpy
 import pandas
@@ -142,6 +142,17 @@ async def test_a_tool_asks_about_a_class_that_only_its_annotation_names(store):
     client = Scripted(ToolCall("accept", {"quotes": [{"price": 5}]}))
     workflow = chain(client.as_agent(tools=[accept]))
     run = await workflow.run("Go.", store=store)
+    assert (await workflow.get_run(run.id, store=store)).pending_requests[0].data == Quote(5)
+
+
+async def test_a_namesake_in_another_tools_annotation_is_no_clash():
+    async def accept(ctx: ToolContext) -> bool:
+        return await ctx.ask(Quote(5), bool)
+
+    def cite(quote: make_dataclass("Quote", [("words", str)])) -> None: ...
+
+    workflow = chain(Scripted(ToolCall("accept")).as_agent(tools=[accept, cite]))
+    run = await workflow.run("Go.", store=(store := MemoryStore()))
     assert (await workflow.get_run(run.id, store=store)).pending_requests[0].data == Quote(5)
 
 
