@@ -157,6 +157,13 @@ def test_the_ai_sdk_shows_news_once_however_often_it_polls(connect):
     shown = [part for message in thanked["messages"] for part in message["parts"]]
     assert [p["data"]["type"] for p in shown if p["type"] == "data-event"] == ["HandoffEvent"]
 
+    do("say", "Refund 8")
+    do.as_staff(True)
+    do("poll")
+    asked = parts(do("say", "Refund 9"))
+    assert parts(do("poll")) == asked
+    assert [part.get("state") for part in asked] == ["done", "approval-requested"]
+
 
 def test_the_ai_sdk_shows_news_that_it_did_not_poll_for_in_the_next_reply(connect):
     do = connect("ai_sdk", caller="guest")
@@ -176,6 +183,21 @@ def test_the_ai_sdk_is_shown_the_outcome_of_an_approval_that_it_answers_too_late
     for state in (do("decide", True), do("poll")):
         assert (state["error"], parts(state)[-2]["state"]) == (None, "output-denied")
     assert payments(shop_server.folder) == []
+
+
+def test_the_ai_sdk_is_told_that_its_answer_to_a_question_came_too_late(connect):
+    do = connect("ai_sdk", "guess")
+    do("say", '"start"')
+    do.as_staff(42)
+    assert "no open request" in do("answer", 41)["error"]
+
+
+def test_the_ai_sdk_gets_a_whole_reply_though_its_ids_come_again(connect, shop_server):
+    do = connect("ai_sdk")
+    first = do("say", "Hi")["messages"][-1]["parts"]
+    shop_server.http.delete(f"/runs/{do.run()['id']}", headers=signed("ann")).raise_for_status()
+    second = do("say", "Hi")["messages"][-1]["parts"]
+    assert [part["type"] for part in second] == [part["type"] for part in first]
 
 
 def test_a_poll_that_stops_leaves_the_work_that_staff_approved(connect, shop_server):

@@ -90,8 +90,8 @@ class _Writer:
             }
             yield _encoded(ag.CustomEvent(name="WorkflowWarningEvent", value=warning))
         known = {m.id: len(m.content) for m in body.messages if isinstance(m.content, str)}
-        async with aclosing(as_messages(turn, known, whole_exchange=whole_exchange)) as all_updates:
-            async for update in all_updates:
+        async with aclosing(as_messages(turn, known, known, whole_exchange=whole_exchange)) as all:
+            async for update in all:
                 for event in self._events_for(update):
                     yield _encoded(event)
 

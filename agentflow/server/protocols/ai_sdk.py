@@ -24,6 +24,7 @@ from agentflow.server.service.threads import is_up_to_date, plan_turn
 from agentflow.server.service.turn import Turn
 from agentflow.server.service.turn_input import TurnInput
 from agentflow.status import RunStatus
+from agentflow.support.digests import digest
 
 router = APIRouter()
 
@@ -79,20 +80,18 @@ async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: 
     messages = list(map(_chat_message, body.messages))
     parts = next((m.parts for m in reversed(body.messages) if m.role == "assistant"), [])
     asked = {part.tool_call_id for part in parts if part.type == f"tool-{_QUESTION}"}
+    approvals = {part.approval.id for part in parts if part.approval}
     is_going_on = body.messages[-1].role == "assistant"
 
     def plan(turns: list[Receipt]) -> TurnInput:
         given = plan_turn(messages, dict(_answers_in(parts)), turns)
-        return replace(
-            given,
-            asked=asked,
-            may_skip_answers=not is_going_on,
-            may_skip_closed=is_up_to_date(messages, turns),
-        )
+        late = approvals if is_up_to_date(messages, turns) else ()
+        return replace(given, asked=asked, may_skip_answers=not is_going_on, may_be_late=late)
 
     turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
     is_answer = bool(dict(_answers_in(parts))) and is_going_on
-    chunks = _Writer(parts, is_going_on).write(turn, whole_exchange=not is_answer)
+    writer = _Writer(parts if is_going_on else [], *_around(turn, body.messages))
+    chunks = writer.write(turn, whole_exchange=not is_answer)
     return TurnStream(turn, chunks, _HEADERS)
 
 
@@ -109,7 +108,7 @@ async def ai_sdk_stream(
     turn = service.turns.of(caller, found)
     if (await turn.outcome()).status is not RunStatus.RUNNING:
         return Response(status_code=204)
-    chunks = _Writer([], is_going_on=False).write(turn, whole_exchange=True)
+    chunks = _Writer([], [], []).write(turn, whole_exchange=True)
     return TurnStream(turn, chunks, _HEADERS, is_watching=True)
 
 
@@ -132,27 +131,45 @@ def _answers_in(parts: list[UIPart]) -> Iterator[tuple[str, Answer | None]]:
             yield part.tool_call_id, Answer(json.dumps(part.output)) if is_given else None
 
 
-class _Writer:
-    """A maker of one turn's chunks, less what the client has `shown` in its last reply.
+def _around(turn: Turn, messages: list[UIMessage]) -> tuple[list[UIPart], list[UIPart]]:
+    """The parts of the client's last reply before the turn's exchange, and of those within it."""
+    asks = [n for n, message in enumerate(messages) if message.role == "user"]
+    firsts = (n for n in reversed(asks) if digest(messages[n].id) == turn.exchange.message)
+    start = next(firsts, asks[-1] if asks else 0)
+    before = next((m.parts for m in reversed(messages[:start]) if m.role == "assistant"), [])
+    return before, [part for m in messages[start:] if m.role == "assistant" for part in m.parts]
 
-    If that `is_going_on`, they add to it.
+
+class _Shown:
+    """What a client has been shown in some parts, by id."""
+
+    def __init__(self, parts: list[UIPart]) -> None:
+        self.results = {part.tool_call_id for part in parts if part.state.startswith("output-")}
+        self.data = {part.id for part in parts if part.type.startswith("data-")}
+        self.characters: Counter[str] = Counter()
+        for part in parts:
+            id = (part.provider_metadata or {}).get("agentflow", {}).get("id")
+            self.characters[str(id)] += len(part.text)
+
+
+class _Writer:
+    """A maker of one turn's chunks, which add to a message that has the parts `so_far`.
+
+    The parts `before` its exchange may hold news that was fetched. They say nothing of the turn's
+    own updates, since ids can come again.
     """
 
-    def __init__(self, shown: list[UIPart], is_going_on: bool) -> None:
-        self._calls = {part.tool_call_id for part in shown if is_going_on}
-        self._finished = {part.tool_call_id for part in shown if part.state.startswith("output-")}
-        self._data = {part.id for part in shown if part.type.startswith("data-")}
-        self._known: Counter[str] = Counter()
-        for part in shown:
-            id = (part.provider_metadata or {}).get("agentflow", {}).get("id")
-            self._known[str(id)] += len(part.text)
+    def __init__(self, so_far: list[UIPart], before: list[UIPart], within: list[UIPart]) -> None:
+        self._calls = {part.tool_call_id for part in so_far}
+        self._shown, self._shown_of_turn = _Shown(before + within), _Shown(within)
         self._open: dict[str, str] = {}  # each part's kind
         self._step: list[Json] = []  # its chunks, to send again if one message in it is void
 
     async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})
         yield json.dumps({"type": "start-step"})
-        async with aclosing(as_messages(turn, self._known, whole_exchange=whole_exchange)) as all:
+        known, news = self._shown_of_turn.characters, self._shown.characters
+        async with aclosing(as_messages(turn, known, news, whole_exchange=whole_exchange)) as all:
             async for update in all:
                 for chunk in self._chunks_for(update):
                     self._step = [] if chunk["type"].endswith("-step") else self._step
@@ -162,15 +179,17 @@ class _Writer:
 
     def _chunks_for(self, update: updates.Update) -> Iterator[Json]:
         match update:
+            case updates.Start():
+                self._shown = self._shown_of_turn
             case updates.Words():
                 yield from self._say(update)
             case updates.MessageEnd(id):
                 yield from self._close(reasoning_id(id), id)
             case updates.Discard(id):
                 yield from self._discard({id, reasoning_id(id)})
-            case updates.Call(id) if id not in self._finished:
+            case updates.Call(id) if id not in self._shown.results:
                 yield from self._call(update)
-            case updates.Result(call) if call.id not in self._finished:
+            case updates.Result(call) if call.id not in self._shown.results:
                 yield from self._call(call)
                 yield _result_of(update)
             case updates.Output(data=data) if data is not None:
@@ -182,7 +201,7 @@ class _Writer:
                 yield from self._end(update)
 
     def _show(self, kind: str, event_id: int, data: object) -> Iterator[Json]:
-        if (id := f"event-{event_id}") not in self._data:
+        if (id := f"event-{event_id}") not in self._shown.data:
             yield {"type": kind, "id": id, "data": data}
 
     def _say(self, words: updates.Words) -> Iterator[Json]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from agentflow.server.protocols.wording import sleep_in
 from agentflow.server.service.failures import for_caller
 from agentflow.server.service.turn import Turn
-from agentflow.server.service.updates import End, MessageEnd, Output, Update, Words
+from agentflow.server.service.updates import End, MessageEnd, Output, Start, Update, Words
 from agentflow.status import RunStatus
 
 
@@ -17,16 +17,18 @@ def reasoning_id(message_id: str) -> str:
 
 
 async def as_messages(
-    turn: Turn, known: Mapping[str, int], *, whole_exchange: bool = False
+    turn: Turn, known: Mapping[str, int], news: Mapping[str, int], *, whole_exchange: bool
 ) -> AsyncGenerator[Update, None]:
     """An output that no agent streamed comes as `Words` too, and an error as the `End`.
 
-    `known` says how many characters of each message the client has from earlier requests.
+    `known` says how many characters of each message the client has, from an attempt that broke.
+    `news` says the same of what the run did between turns.
     """
-    unseen = _Unseen(known, turn.exchange.number)
+    unseen = _Unseen(news)
     try:
         async with aclosing(turn.updates(whole_exchange=whole_exchange)) as updates:
             async for update in updates:
+                unseen = _Unseen(known) if isinstance(update, Start) else unseen
                 for each in unseen.of(update):
                     yield each
     except Exception as error:
@@ -34,8 +36,8 @@ async def as_messages(
 
 
 class _Unseen:
-    def __init__(self, known: Mapping[str, int], exchange: int) -> None:
-        self._to_skip, self._exchange = Counter(known), exchange
+    def __init__(self, known: Mapping[str, int]) -> None:
+        self._to_skip = Counter(known)
         self._last_id, self._last_text = "", list[str]()
 
     def of(self, update: Update) -> Iterator[Update]:
@@ -45,7 +47,7 @@ class _Unseen:
                     yield from self.of(Words(said.message_id, said.author, said.text))
                     yield MessageEnd(said.message_id)
         if isinstance(update, End) and (note := sleep_in(update)) and not self._last_id:
-            yield from self.of(Words(id := f"sleep-{self._exchange}-{update.wakes_at}", "", note))
+            yield from self.of(Words(id := f"sleep-{update.wakes_at}", "", note))
             yield MessageEnd(id)
         if not isinstance(update, Words):
             yield update

@@ -21,6 +21,7 @@ from agentflow.server.service.updates import (
     Discard,
     End,
     MessageEnd,
+    Start,
     Translator,
     Update,
     Words,
@@ -181,7 +182,7 @@ class _Reader:
             raise RunStateError(_PRUNED)
         self._has_begun, missed = True, self._missed or []
         self._translator.begin_turn()
-        return missed if self._with_missed else []
+        return [*missed, Start()] if self._with_missed else [Start()]
 
 
 def _is_rest(event: Json) -> bool:

@@ -46,7 +46,7 @@ class TurnInput:
     asked: Container[str] = ()
     answering_words: str | None = None  # if they are not all of the message's
     may_skip_answers: bool = False  # that are too late or not allowed, as a client may keep them
-    may_skip_closed: bool = False  # requests, as the reply will show what became of them
+    may_be_late: Container[str] = ()  # answers to skip if so, as the reply shows the outcome
     other_words: OtherWords = OtherWords.INTERRUPT
     replaces: Receipt | None = None
     is_edit: bool = False
@@ -71,8 +71,7 @@ def read_against(run: Run, given: TurnInput, can_approve: bool) -> Reading:
     answers = {id: answer for id, answer in given.answers.items() if answer is not None}
     answers |= {request.id: _REFUSAL for request in dismissed}
     answerable = {id: each for id, each in requests.items() if can_approve or not is_approval(each)}
-    if given.may_skip_closed:
-        answers = {id: answer for id, answer in answers.items() if id in requests}
+    answers = {id: a for id, a in answers.items() if id in requests or id not in given.may_be_late}
     if given.may_skip_answers:
         answers = {
             id: a for id, a in answers.items() if id in answerable and not _was_interrupted(run)

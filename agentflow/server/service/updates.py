@@ -21,6 +21,11 @@ _OF_THE_ENGINE = (
 
 
 @frozen
+class Start:
+    """The turn's own updates begin. Any before are what the run did between turns."""
+
+
+@frozen
 class Words:
     """More of a message, or of the reasoning before it."""
 
@@ -108,7 +113,7 @@ class End:
     asked_first: tuple[str, ...] = ()
 
 
-Update: TypeAlias = Words | MessageEnd | Discard | Call | Result | Output | Note | End
+Update: TypeAlias = Start | Words | MessageEnd | Discard | Call | Result | Output | Note | End
 
 
 class Translator:
