@@ -8,6 +8,8 @@ from agentflow.temporal import TemporalEngine
 from agentflow.testing import ReplayClient
 from tests.compatibility import scenarios
 from tests.compatibility.conftest import FORMAT_1, expected, released
+from tests.compatibility.write_stopped import working_for
+from tests.server.shop import eventually, serving
 
 
 def holds(now, then):
@@ -68,3 +70,20 @@ async def test_a_served_run_is_deleted_with_its_events_and_bookmarks(stored, goe
         [],
         [],
     )
+
+
+async def test_the_runs_of_a_stopped_server_go_on_though_there_is_room_for_one_at_a_time():
+    store = MemoryStore()
+    for id, entries in released("stopped").items():
+        for entry in entries:
+            await store.append_entry(id, *entry)
+
+    async def statuses():
+        return [run.status.value for run in await store.list_runs()]
+
+    async def all_have_ended():
+        return await statuses() == ["idle"] * 3
+
+    assert await statuses() == ["cancelled"] * 3
+    async with serving(working_for(0.2), store=store, max_runs=1):
+        await eventually(all_have_ended)

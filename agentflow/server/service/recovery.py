@@ -125,5 +125,6 @@ class Recovery:
         elif supervisor.slots.has_any:
             await supervisor.begin(run, refuse_unless(summary.status))
         else:
+            self.suspect(run_id)  # as it may not be listed again
             return False
         return True
