@@ -10,7 +10,7 @@ from agentflow.server.service.supervisor import Supervisor
 from agentflow.stores import MemoryStore
 from tests.kit import chain, relay
 from tests.runtime.test_time import killed_now
-from tests.server.shop import at_rest, authenticate, eventually, serving, signed
+from tests.server.shop import at_rest, authenticate, data_in, eventually, serving, signed
 
 pytestmark = pytest.mark.servers
 
@@ -179,3 +179,17 @@ async def test_a_run_that_fails_elsewhere_just_before_its_claim_stays_failed(
         await has_tried.wait()
         assert (await at_rest(server.http, "r"))["status"] == "failed"
     assert left == []
+
+
+async def test_a_chat_is_told_of_its_next_sleep_after_the_news_of_the_last(clock):
+    async def say(*texts):
+        parts = [[{"type": "text", "text": text}] for text in texts]
+        messages = [{"id": str(n), "role": "user", "parts": each} for n, each in enumerate(parts)]
+        reply = await server.http.post("/ai-sdk/workflow", json={"id": "c", "messages": messages})
+        return [chunk["delta"][:25] for chunk in data_in(reply) if "delta" in chunk]
+
+    async with serving(chain(nap)) as server:
+        assert await say("One") == ["(This conversation sleeps"]
+        clock.shift(HOUR)
+        await until_idle(server.store)
+        assert await say("One", "Two") == ["One", "(This conversation sleeps"]
