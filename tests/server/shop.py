@@ -39,6 +39,9 @@ def shop():
         record("voucher", 0, ctx.idempotency_key)
         return "Mailed voucher V1."
 
+    async def answer() -> str:
+        return "Blue."
+
     async def transfer(request, write):
         return [ToolCall("transfer_to_billing")]
 
@@ -52,6 +55,8 @@ def shop():
             return [await speak("That needs a yes.", write), ToolCall("refund", {"order": order})]
         if "oucher" in last.text and not results:
             return [ToolCall("voucher")]
+        if "Quiz" in last.text:
+            return [ToolCall("answer")]
         if "tumble" in last.text and not await (mark := anyio.Path("stumbled")).exists():
             await mark.touch()
             await speak("This is wrong.", write)
@@ -63,7 +68,8 @@ def shop():
     billing_model = Answering(bill)
     billing_model.retry = Retry(2, delay=0)
     desk = Answering(transfer).as_agent("front_desk")
-    billing = billing_model.as_agent("billing", description="Money.", tools=[refund, voucher])
+    tools = [refund, voucher, answer]
+    billing = billing_model.as_agent("billing", description="Money.", tools=tools)
     return HandoffBuilder(desk, name="shop").with_handoffs(desk, [billing]).build()
 
 

@@ -189,7 +189,33 @@ def test_the_ai_sdk_is_told_that_its_answer_to_a_question_came_too_late(connect)
     do = connect("ai_sdk", "guess")
     do("say", '"start"')
     do.as_staff(42)
-    assert "no open request" in do("answer", 41)["error"]
+    for state in (do("answer", 41), do("poll")):
+        assert state["error"] is None
+        question, outcome = parts(state)
+        assert (question["state"], outcome["text"]) == ("output-error", "42 found in 1 tries")
+        assert "too late" in question["errorText"]
+
+
+def test_the_ai_sdk_answers_the_next_question_after_a_late_answer(connect):
+    do = connect("ai_sdk", "guess")
+    do("say", '"start"')
+    do("answer", 40)
+    do.as_staff(50)
+    do("answer", 41)
+    *questions, outcome = parts(do("answer", 42))
+    assert [each["state"] for each in questions] == [
+        "output-available",
+        "output-error",
+        "output-available",
+    ]
+    assert outcome["text"] == "42 found in 3 tries"
+
+
+def test_the_ai_sdk_tells_an_agents_tool_named_answer_from_a_question(connect):
+    do = connect("ai_sdk")
+    said, polled = do("say", "Quiz"), do("poll")
+    assert (parts(said)[-2]["type"], parts(said)[-2]["output"]) == ("tool-answer", "Blue.")
+    assert (polled["error"], parts(polled)) == (None, parts(said))
 
 
 def test_the_ai_sdk_gets_a_whole_reply_though_its_ids_come_again(connect, shop_server):

@@ -30,6 +30,7 @@ router = APIRouter()
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 _QUESTION = "answer"  # the name of the tool that stands for a request which is no approval
+_TOO_LATE = "This answer came too late, and was not used."
 
 
 class _Wire(BaseModel):
@@ -57,8 +58,15 @@ class UIPart(_Wire):
     tool_call_id: str = ""
     state: str = ""
     output: Any = None
+    error_text: str | None = None
     approval: UIApproval | None = None
+    provider_executed: bool | None = None
     provider_metadata: dict[str, dict[str, Any]] | None = None
+
+    @property
+    def is_question(self) -> bool:
+        """An agent may have a tool of that name too."""
+        return self.type == f"tool-{_QUESTION}" and not self.provider_executed
 
 
 class UIMessage(_Wire):
@@ -79,13 +87,13 @@ async def ai_sdk(body: Chat, workflow: NamedWorkflow, service: Service, caller: 
     """Take one turn of a chat, as a UI message stream."""
     messages = list(map(_chat_message, body.messages))
     parts = next((m.parts for m in reversed(body.messages) if m.role == "assistant"), [])
-    asked = {part.tool_call_id for part in parts if part.type == f"tool-{_QUESTION}"}
+    asked = {part.tool_call_id for part in parts if part.is_question}
     approvals = {part.approval.id for part in parts if part.approval}
     is_going_on = body.messages[-1].role == "assistant"
 
     def plan(turns: list[Receipt]) -> TurnInput:
         given = plan_turn(messages, dict(_answers_in(parts)), turns)
-        late = approvals if is_up_to_date(messages, turns) else ()
+        late = approvals | asked if is_up_to_date(messages, turns) else ()
         return replace(given, asked=asked, may_skip_answers=not is_going_on, may_be_late=late)
 
     turn = await service.turns.take(caller, workflow, service.catalog.new_id(caller, body.id), plan)
@@ -126,7 +134,7 @@ def _answers_in(parts: list[UIPart]) -> Iterator[tuple[str, Answer | None]]:
     for part in parts:
         if part.state == "approval-responded" and part.approval:
             yield part.approval.id, part.approval.answer
-        elif part.type == f"tool-{_QUESTION}" and part.state.startswith("output-"):
+        elif part.is_question and part.state.startswith("output-") and part.error_text != _TOO_LATE:
             is_given = part.state == "output-available"
             yield part.tool_call_id, Answer(json.dumps(part.output)) if is_given else None
 
@@ -167,6 +175,8 @@ class _Writer:
 
     async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})
+        for id in filter(self._calls.__contains__, turn.unused_answers):
+            yield json.dumps(_error_of(id, _TOO_LATE))
         yield json.dumps({"type": "start-step"})
         known, news = self._shown_of_turn.characters, self._shown.characters
         async with aclosing(as_messages(turn, known, news, whole_exchange=whole_exchange)) as all:
@@ -276,5 +286,9 @@ def _result_of(result: updates.Result) -> Json:
     if result.is_refused:
         return {"type": "tool-output-denied", **call}
     if result.is_error:
-        return {"type": "tool-output-error", **call, "errorText": result.text}
+        return _error_of(result.call.id, result.text)
     return {"type": "tool-output-available", **call, "output": result.text}
+
+
+def _error_of(call_id: str, text: str) -> Json:
+    return {"type": "tool-output-error", "toolCallId": call_id, "errorText": text}

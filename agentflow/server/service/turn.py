@@ -1,6 +1,6 @@
 """One turn that a run has taken: reading it from the log, as it goes or afterwards."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -44,7 +44,10 @@ class Parts(NamedTuple):
 
 
 class Turn:
-    """The turn `number` among a run's `turns`. An exchange is a message's turn and its answers'."""
+    """The turn `number` among a run's `turns`. An exchange is a message's turn and its answers'.
+
+    `unused_answers` are the requests whose answers the client sent, and the run skipped.
+    """
 
     def __init__(
         self,
@@ -54,8 +57,9 @@ class Turn:
         run_id: str,
         turns: list[Receipt],
         number: int,
+        unused_answers: Sequence[str] = (),
     ) -> None:
-        self.run_id, self.receipt = run_id, turns[number]
+        self.run_id, self.receipt, self.unused_answers = run_id, turns[number], unused_answers
         self.is_latest = self.receipt is turns[-1]
         self.is_superseded = any(turn.begins_exchange for turn in turns[self.receipt.number + 1 :])
         self.exchange = _start_of_exchange(turns, self.receipt.number)

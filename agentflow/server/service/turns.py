@@ -79,14 +79,16 @@ class Turns:
         number = next((turn.number for turn in turns if turn.key == given.key), None)
         if number is None and found and has_receipt(found.history, given.key):
             raise RunStateError("An edit took that message back after it was acted on. Reword it.")
+        giving = _Giving(caller, found, given)
         if number is None:
             try:
-                turns = await self._begin(caller, workflow, run_id, _Giving(caller, found, given))
-                return Turn(self._parts, caller, workflow, run_id, turns, -1)
+                turns = await self._begin(caller, workflow, run_id, giving)
+                return Turn(self._parts, caller, workflow, run_id, turns, -1, giving.unused)
             except _NothingNewError:
                 if not turns:
                     raise InvalidInputError("The request has no message and no answer.") from None
-        turn = Turn(self._parts, caller, workflow, run_id, turns, -1 if number is None else number)
+            number = -1
+        turn = Turn(self._parts, caller, workflow, run_id, turns, number, giving.unused)
         await turn.go_on_if_interrupted()
         return turn
 
@@ -123,6 +125,7 @@ class _Giving:
         self.turns = turns_of(found.history) if found else []
         self._checkpoint = _safe_checkpoint(found)
         self._receipts: dict[str, object] = {}
+        self.unused = [id for id, answer in given.answers.items() if answer]
 
     async def give(self, store: Store, run: StreamingRun) -> None:
         found, given, caller, control = self.found, self.given, self._caller, control_of(run)
@@ -146,6 +149,7 @@ class _Giving:
         for id, answer in reading.answers.items():
             self._receipts[inputs.answer_key(caller.id, id, answer)] = True
         await inputs.give(run, message, answers, self._receipts)
+        self.unused = [id for id in self.unused if id not in answers]
         if reading.cancels and message is None:
             run.cancel()
 
