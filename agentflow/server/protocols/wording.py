@@ -2,13 +2,11 @@
 
 import json
 
+from agentflow.messages.answer_hints import how_to_answer
 from agentflow.server.protocols.context import Json
 from agentflow.server.service.failures import ServiceError
 from agentflow.server.service.updates import End, Said
 from agentflow.status import RunStatus
-
-_PLAIN_TYPES = {"string": "", "boolean": "Answer yes or no."}
-_PLAIN_TYPES |= dict.fromkeys(("integer", "number"), "Answer with a number.")
 
 
 def what_is_asked(request: Json) -> str:
@@ -28,7 +26,7 @@ def question_in(requests: list[Json]) -> str:
         waiting = f"That waits for someone's approval. (Request {requests[0]['id']})"
         return f"{what_is_asked(requests[0])}\n\n{waiting}"
     more = f", the first of {len(requests)}" if len(requests) > 1 else ""
-    how = "Do you approve? Answer yes or no." if first["is_approval"] else _how_to_answer(first)
+    how = "Do you approve? Answer yes or no." if first["is_approval"] else how_to_answer(first)
     return f"{what_is_asked(first)}\n\n" + f"{how} (Request {first['id']}{more})".lstrip()
 
 
@@ -48,12 +46,3 @@ def error_in(end: End) -> ServiceError | None:
     if end.status in (RunStatus.CANCELLED, RunStatus.RUNNING):
         return ServiceError("cancelled", "The run was cancelled.")
     return end.error
-
-
-def _how_to_answer(request: Json) -> str:
-    schema = request["response_schema"]
-    if "enum" in schema:
-        return f"Answer with one of: {', '.join(map(str, schema['enum']))}."
-    if isinstance(kind := schema.get("type"), str) and kind in _PLAIN_TYPES:
-        return _PLAIN_TYPES[kind]
-    return f"Answer with JSON that fits {json.dumps(schema)}."
