@@ -5,7 +5,9 @@ import sys
 import anyio
 
 from agentflow.cli.inputs import read_line_of_stdin
+from agentflow.codec.event_json import request_fields
 from agentflow.errors import InvalidInputError
+from agentflow.messages.answer_hints import how_to_answer
 from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.messages.texts import as_json, as_text
@@ -24,6 +26,14 @@ def describe_request(request: ExternalRequest) -> str:
     return f"{request.port_id} asks: {as_text(data)}"
 
 
+def request_with_hint(request: ExternalRequest) -> str:
+    """With the form of its answer, unless words or a yes will do."""
+    expected, fields = Shape.of(request.response_type), request_fields(request)
+    is_plain = expected.names(str) or expected.names(bool) or not fields["response_schema"]
+    hint = "" if is_plain else how_to_answer(fields)
+    return f"{describe_request(request)}\n{hint}" if hint else describe_request(request)
+
+
 def read_answers(run: Run, options: list[str]) -> dict[str, object]:
     answers = {}
     for option in options:
@@ -36,7 +46,7 @@ def read_answers(run: Run, options: list[str]) -> dict[str, object]:
 
 async def ask_at_console(run: StreamingRun, request: ExternalRequest) -> bool:
     """A person may try until the answer fits. False if the input ends first."""
-    print(f"\n{printable(describe_request(request))}", file=sys.stderr)
+    print(f"\n{printable(request_with_hint(request))}", file=sys.stderr)
     options = map(str, Shape.of(request.response_type).options)
     kind = " or ".join(
         {"bool": "y/n", "str": "text", "HandBack": '{"note": ...} to hand back'}.get(option, option)

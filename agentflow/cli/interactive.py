@@ -10,7 +10,7 @@ from typing import NoReturn
 import anyio
 import typer
 
-from agentflow.cli.answers import ask_at_console, describe_request
+from agentflow.cli.answers import ask_at_console, describe_request, request_with_hint
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.output import Display, local_time, note
 from agentflow.errors import RunStateError
@@ -75,4 +75,4 @@ def tell_how_to_answer(run: StreamingRun, display: Display, invocation: Invocati
     for request in run.pending_requests:
         answer = "true" if request.response_type is bool else "JSON"
         command = f"{invocation.command('resume', run.id)} --answer {request.id}={answer}"
-        display.tell(f"{describe_request(request)}\nTo answer: {command}")
+        display.tell(f"{request_with_hint(request)}\nTo answer: {command}")

@@ -13,4 +13,4 @@ def how_to_answer(request: dict[str, Any]) -> str:
         return f"Answer with one of: {', '.join(map(str, schema['enum']))}."
     if isinstance(kind := schema.get("type"), str) and kind in _PLAIN_TYPES:
         return _PLAIN_TYPES[kind]
-    return f"Answer with JSON that fits {json.dumps(schema)}."
+    return f"Answer with JSON that fits {json.dumps(schema, ensure_ascii=False)}."

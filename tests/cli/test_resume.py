@@ -81,6 +81,45 @@ def test_ending_the_input_at_a_terminal_says_how_to_go_on(agentflow):
     assert (status, "To answer: agentflow resume" in stdout) == (0, True)
 
 
+REVIEW = """
+from dataclasses import dataclass
+from enum import Enum
+from agentflow import WorkflowBuilder, WorkflowContext, executor
+
+@dataclass
+class Review:
+    stars: int
+    remark: str = ""
+
+Size = Enum("Size", {"S": "small", "L": "large"})
+
+def asking(kind):
+    @executor(types=[Review, Size])
+    async def ask(text: str, ctx: WorkflowContext[None, str]) -> None:
+        await ctx.ask("Well?", kind)
+    return WorkflowBuilder(ask).build()
+
+review, reviews, size, text = map(asking, (Review, list[Review] | None, Size, str))
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "hint"),
+    [("review", '"required": ["stars"]'), ("reviews", '"remark"'), ("size", "small, large")],
+)
+def test_a_question_shows_the_form_of_its_answer(agentflow, tmp_path, target, hint):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    arguments = "run", f"flow.py:{target}", "x", "--store", "db"
+    assert hint in agentflow(*arguments).stdout
+    assert hint in at_terminal(agentflow, "\x04", *arguments)[2]
+
+
+def test_a_question_for_text_needs_no_hint(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    done = agentflow("run", "flow.py:text", "x", "--store", "db")
+    assert done.stdout.startswith("ask asks: Well?\nTo answer: ")
+
+
 def test_a_request_with_no_terminal_and_no_store_is_an_error(agentflow):
     assert "--store" in agentflow.refusal("run", GAME, '"start"')
 
