@@ -218,6 +218,19 @@ def test_the_ai_sdk_tells_an_agents_tool_named_answer_from_a_question(connect):
     assert (polled["error"], parts(polled)) == (None, parts(said))
 
 
+@pytest.mark.parametrize("cause", ["edit", "cancel"])
+def test_the_ai_sdk_is_not_offered_an_approval_that_was_withdrawn(connect, shop_server, cause):
+    do = connect("ai_sdk")
+    do("say", "Hi")
+    edited = {"messageId": do("say", "Refund 7")["messages"][2]["id"]}
+    if cause == "cancel":
+        shop_server.http.post(f"/runs/{do.run()['id']}/cancel", headers=signed("ann"))
+        until(lambda: do.run()["status"] == "cancelled")
+    asked = parts(do("say", "Refund 8", edited if cause == "edit" else {}))
+    assert [part["input"] for part in asked if "approval" in part] == [{"order": 8}]
+    assert parts(do("decide", True))[-2]["output"] == "Refunded order 8."
+
+
 def test_the_ai_sdk_gets_a_whole_reply_though_its_ids_come_again(connect, shop_server):
     do = connect("ai_sdk")
     first = do("say", "Hi")["messages"][-1]["parts"]

@@ -119,6 +119,8 @@ class LiveRun:
             self.stream = None
         if stream.status is RunStatus.CANCELLED:
             details |= self._cancellation or {}
+        if stream.status is RunStatus.PENDING_REQUESTS:
+            details["open_requests"] = len(stream.pending_requests)
         if stream.wakes_at is not None:
             details["wakes_at"] = stream.wakes_at.isoformat()
         log_of(stream).is_owed = False

@@ -129,8 +129,11 @@ class Turn:
 
     async def _for_caller(self, end: End, is_over: bool) -> End:
         requests = end.requests
-        if end.status is RunStatus.PENDING_REQUESTS and not (requests or is_over):
-            run = self._parts.supervisor.open(self._workflow, self.run_id)  # they are older
+        # Some may be older than the events that were read, or withdrawn, as by an edit.
+        if end.status is RunStatus.PENDING_REQUESTS and not (
+            is_over or len(requests) == end.open_count
+        ):
+            run = self._parts.supervisor.open(self._workflow, self.run_id)
             await control_of(run).look()
             requests = list(map(request_fields, run.pending_requests))
         may = self._caller.can_approve

@@ -98,7 +98,8 @@ class End:
     """The turn's outcome. `unfinished` is what agents said in the turns that now wait.
 
     `asked_first` are the requests that its own reply showed. `has_acted` if a tool ran, or an agent
-    that is no model, since either may have changed something.
+    that is no model, since either may have changed something. `requests` are those that the events
+    left open, and `open_count` is how many the run really had.
     """
 
     status: RunStatus
@@ -111,6 +112,7 @@ class End:
     client_left: bool = False
     has_acted: bool = False
     asked_first: tuple[str, ...] = ()
+    open_count: int | None = None
 
 
 Update: TypeAlias = Start | Words | MessageEnd | Discard | Call | Result | Output | Note | End
@@ -245,6 +247,7 @@ class Translator:
             event.get("client_left", False),
             self._has_acted,
             self._asked_first or (),
+            event.get("open_requests"),
         )
 
 
