@@ -231,6 +231,13 @@ def test_the_ai_sdk_is_not_offered_an_approval_that_was_withdrawn(connect, shop_
     assert parts(do("decide", True))[-2]["output"] == "Refunded order 8."
 
 
+def test_the_ai_sdk_sends_an_approval_after_a_poll(connect):
+    do = connect("ai_sdk")
+    asked = do("say", "Refund 7")["messages"][-1]["parts"]
+    assert do("poll")["messages"][-1]["parts"] == asked
+    assert parts(do("decide", True))[-1]["text"] == PAID
+
+
 def test_the_ai_sdk_gets_a_whole_reply_though_its_ids_come_again(connect, shop_server):
     do = connect("ai_sdk")
     first = do("say", "Hi")["messages"][-1]["parts"]

@@ -30,6 +30,7 @@ router = APIRouter()
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 _QUESTION = "answer"  # the name of the tool that stands for a request which is no approval
+_WAITING = ("approval-requested", "input-available")  # a part's states
 _TOO_LATE = "This answer came too late, and was not used."
 
 
@@ -172,12 +173,15 @@ class _Writer:
         self._shown, self._shown_of_turn = _Shown(before + within), _Shown(within)
         self._open: dict[str, str] = {}  # each part's kind
         self._step: list[Json] = []  # its chunks, to send again if one message in it is void
+        # The SDK sends answers only from its last step, so a step mustn't hide an open request.
+        self._delays_step = any(part.state in _WAITING for part in so_far)
 
     async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})
         for id in filter(self._calls.__contains__, turn.unused_answers):
             yield json.dumps(_error_of(id, _TOO_LATE))
-        yield json.dumps({"type": "start-step"})
+        if not self._delays_step:
+            yield json.dumps({"type": "start-step"})
         known, news = self._shown_of_turn.characters, self._shown.characters
         async with aclosing(as_messages(turn, known, news, whole_exchange=whole_exchange)) as all:
             async for update in all:
@@ -221,12 +225,18 @@ class _Writer:
         if id not in self._open:
             is_new_step = self._step and not self._open
             yield from self._close(reasoning_id(id))
-            if is_new_step:
+            if self._delays_step:
+                yield self._delayed_step()
+            elif is_new_step:
                 yield from ({"type": "finish-step"}, {"type": "start-step"})
             self._open[id] = kind
             about = {"agentflow": {"id": id, "author": words.author}}
             yield {"type": f"{kind}-start", "id": id, "providerMetadata": about}
         yield {"type": f"{kind}-delta", "id": id, "delta": words.text}
+
+    def _delayed_step(self) -> Json:
+        self._delays_step = False
+        return {"type": "start-step"}
 
     def _close(self, *ids: str) -> Iterator[Json]:
         for id in filter(self._open.__contains__, ids):
@@ -245,6 +255,8 @@ class _Writer:
     def _call(self, call: updates.Call, is_ours: bool = True) -> Iterator[Json]:
         if call.id not in self._calls:
             self._calls.add(call.id)
+            if self._delays_step:
+                yield self._delayed_step()
             yield {
                 "type": "tool-input-available",
                 "toolCallId": call.id,
@@ -266,7 +278,8 @@ class _Writer:
         about: Json = {"totalTokens": end.usage.total_tokens}
         about |= {"wakesAt": end.wakes_at.isoformat()} if end.wakes_at else {}
         reason = "tool-calls" if end.requests else "length" if end.is_truncated else "stop"
-        yield {"type": "finish-step"}
+        if not self._delays_step:
+            yield {"type": "finish-step"}
         yield {"type": "finish", "finishReason": reason, "messageMetadata": about}
 
     def _ask(self, request: Json) -> Iterator[Json]:
