@@ -238,6 +238,16 @@ def test_the_ai_sdk_sends_an_approval_after_a_poll(connect):
     assert parts(do("decide", True))[-1]["text"] == PAID
 
 
+def test_the_ai_sdk_follows_the_work_that_an_earlier_answer_began(connect, shop_server):
+    do = connect("ai_sdk")
+    do("say", "Refund 7")
+    (hold := shop_server.folder / "hold").touch()
+    do.as_staff(True)
+    state = do("decideAndStop", False, "Refunded")
+    hold.unlink()
+    assert (state["error"], parts(state)[-2]["output"]) == (None, "Refunded order 7.")
+
+
 def test_the_ai_sdk_gets_a_whole_reply_though_its_ids_come_again(connect, shop_server):
     do = connect("ai_sdk")
     first = do("say", "Hi")["messages"][-1]["parts"]

@@ -178,7 +178,7 @@ class _Writer:
 
     async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})
-        for id in filter(self._calls.__contains__, turn.unused_answers):
+        for id in filter(self._calls.__contains__, turn.late_answers):
             yield json.dumps(_error_of(id, _TOO_LATE))
         if not self._delays_step:
             yield json.dumps({"type": "start-step"})

@@ -46,7 +46,7 @@ class Parts(NamedTuple):
 class Turn:
     """The turn `number` among a run's `turns`. An exchange is a message's turn and its answers'.
 
-    `unused_answers` are the requests whose answers the client sent, and the run skipped.
+    `late_answers` are the requests that were closed before the client answered them.
     """
 
     def __init__(
@@ -57,9 +57,9 @@ class Turn:
         run_id: str,
         turns: list[Receipt],
         number: int,
-        unused_answers: Sequence[str] = (),
+        late_answers: Sequence[str] = (),
     ) -> None:
-        self.run_id, self.receipt, self.unused_answers = run_id, turns[number], unused_answers
+        self.run_id, self.receipt, self.late_answers = run_id, turns[number], late_answers
         self.is_latest = self.receipt is turns[-1]
         self.is_superseded = any(turn.begins_exchange for turn in turns[self.receipt.number + 1 :])
         self.exchange = _start_of_exchange(turns, self.receipt.number)

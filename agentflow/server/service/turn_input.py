@@ -71,7 +71,6 @@ def read_against(run: Run, given: TurnInput, can_approve: bool) -> Reading:
     answers = {id: answer for id, answer in given.answers.items() if answer is not None}
     answers |= {request.id: _REFUSAL for request in dismissed}
     answerable = {id: each for id, each in requests.items() if can_approve or not is_approval(each)}
-    answers = {id: a for id, a in answers.items() if id in requests or id not in given.may_be_late}
     if given.may_skip_answers:
         answers = {
             id: a for id, a in answers.items() if id in answerable and not _was_interrupted(run)

@@ -9,6 +9,7 @@ import anyio
 
 from agentflow.errors import InvalidInputError, RunBusyError, RunStateError
 from agentflow.events import WorkflowWarningEvent
+from agentflow.runtime.checkpoints.overview import overview
 from agentflow.runtime.run import StreamingRun
 from agentflow.server.service import inputs
 from agentflow.server.service.callers import Caller, metadata_for
@@ -79,16 +80,17 @@ class Turns:
         number = next((turn.number for turn in turns if turn.key == given.key), None)
         if number is None and found and has_receipt(found.history, given.key):
             raise RunStateError("An edit took that message back after it was acted on. Reword it.")
-        giving = _Giving(caller, found, given)
+        late = _late_answers(given, found)
+        given = replace(given, answers={id: a for id, a in given.answers.items() if id not in late})
         if number is None:
             try:
-                turns = await self._begin(caller, workflow, run_id, giving)
-                return Turn(self._parts, caller, workflow, run_id, turns, -1, giving.unused)
+                turns = await self._begin(caller, workflow, run_id, _Giving(caller, found, given))
+                return Turn(self._parts, caller, workflow, run_id, turns, -1, late)
             except _NothingNewError:
                 if not turns:
                     raise InvalidInputError("The request has no message and no answer.") from None
             number = -1
-        turn = Turn(self._parts, caller, workflow, run_id, turns, number, giving.unused)
+        turn = Turn(self._parts, caller, workflow, run_id, turns, number, late)
         await turn.go_on_if_interrupted()
         return turn
 
@@ -117,6 +119,15 @@ def _untaken(given: TurnInput, caller: Caller, found: Found | None) -> TurnInput
     return replace(given, answers=answers)
 
 
+def _late_answers(given: TurnInput, found: Found | None) -> list[str]:
+    """Known without the run, which may be busy with what followed."""
+    ids = [id for id, answer in given.answers.items() if answer and id in given.may_be_late]
+    if not (ids and found):
+        return []
+    requests = overview(found.history, slice(0), show=lambda *_: None)["requests"]
+    return sorted(set(ids) - {request["id"] for request in requests})
+
+
 class _Giving:
     """The act by which a run takes a turn. `turns` are the run's, with that one afterwards."""
 
@@ -125,7 +136,6 @@ class _Giving:
         self.turns = turns_of(found.history) if found else []
         self._checkpoint = _safe_checkpoint(found)
         self._receipts: dict[str, object] = {}
-        self.unused = [id for id, answer in given.answers.items() if answer]
 
     async def give(self, store: Store, run: StreamingRun) -> None:
         found, given, caller, control = self.found, self.given, self._caller, control_of(run)
@@ -149,7 +159,6 @@ class _Giving:
         for id, answer in reading.answers.items():
             self._receipts[inputs.answer_key(caller.id, id, answer)] = True
         await inputs.give(run, message, answers, self._receipts)
-        self.unused = [id for id in self.unused if id not in answers]
         if reading.cancels and message is None:
             run.cancel()
 

@@ -59,6 +59,12 @@ await obey(
           reason,
         });
       }),
+    async decideAndStop(approved, words) {
+      const { id } = lastParts().findLast((part) => part.approval).approval;
+      await chat.addToolApprovalResponse({ id, approved });
+      await until(() => chat.error || lastParts().some((part) => part.text?.includes(words)));
+      await chat.stop();
+    },
     async answer(output) {
       await chat.addToolOutput({
         tool: "answer",
