@@ -12,7 +12,7 @@ import anyio
 import openai
 import pytest
 
-from agentflow import FileContent, ModelError, ToolCall
+from agentflow import FileContent, ModelError, RequestPort, ToolCall
 from agentflow.server.protocols import streams
 from agentflow.stores import MemoryStore, SQLiteStore
 from orchestrations import SequentialBuilder
@@ -386,6 +386,16 @@ async def test_a_history_with_another_system_message_does_not_join_that_run():
         first = await reply(server.http, about("Ann"), user("Voucher"))
         second = await reply(server.http, about("Bob"), user("Voucher"), first, user("Which?"))
     assert second["content"].endswith("know [] ")
+
+
+async def test_an_answer_is_the_same_whatever_the_order_of_its_keys():
+    async with serving(chain(RequestPort("form", str, dict[str, int]))) as server:
+        begun = await server.http.post("/runs", json={"workflow": "workflow", "input": "Well?"})
+        run = await at_rest(server.http, begun.json()["id"])
+        for value in ({"a": 1, "b": 2}, {"b": 2, "a": 1}):
+            answer = {"request_id": run["requests"][0]["id"], "value": value}
+            sent = await server.http.post(f"/runs/{run['id']}/responses", json=answer)
+            assert sent.status_code == 202
 
 
 async def test_neither_an_old_tab_nor_an_edited_messages_retry_mails_again():

@@ -56,7 +56,12 @@ class Input(NamedTuple):
 
 
 def answer_key(caller_id: str, request_id: str, answer: Answer) -> str:
-    return digest("answer", caller_id, request_id, answer.text)
+    """Blind to the order of keys, which a client's own database may change."""
+    text = answer.text
+    if answer.is_json:
+        with suppress(ValueError, RecursionError):  # it is refused later, with the cause
+            text = json.dumps(json.loads(text), sort_keys=True)
+    return digest("answer", caller_id, request_id, text)
 
 
 def is_approval(request: ExternalRequest) -> bool:
