@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import pydantic
 
 from agentflow.clients.client import ChatClient
+from agentflow.codec.schemas import adapter_for
 from agentflow.errors import ConfigurationError, InvalidInputError
 from agentflow.models.model import ChatReply, ChatRequest, Write
 from agentflow.support.error_text import describe_invalid
@@ -67,7 +68,7 @@ def _convert(name: str, text: str, hint: Any, default: object) -> object:
     """Text suits scalars, and JSON suits lists and models."""
     if hint is Any and isinstance(default, int | float):
         hint = type(default)
-    adapter: pydantic.TypeAdapter[object] = pydantic.TypeAdapter(hint)
+    adapter = adapter_for(hint)
     try:
         return adapter.validate_python(text)
     except pydantic.ValidationError as error:

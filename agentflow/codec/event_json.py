@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from agentflow.codec.schemas import adapter_for
 from agentflow.events import (
     RequestAnsweredEvent,
     RequestInfoEvent,
@@ -57,7 +58,7 @@ def message_fields(message: ChatMessage) -> dict[str, Any]:
 
 def request_fields(request: ExternalRequest) -> dict[str, Any]:
     try:
-        schema = pydantic.TypeAdapter(request.response_type).json_schema()
+        schema = adapter_for(request.response_type).json_schema()
     except pydantic.PydanticUserError:
         schema = {}
     return {

@@ -3,11 +3,19 @@
 import sys
 import typing
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import typing_extensions
 
 from agentflow.codec.names import classes_in
+from agentflow.support.lazy import pydantic
+
+
+def adapter_for(annotation: Any) -> "pydantic.TypeAdapter[Any]":
+    with suppress(NameError):  # an unresolved name, which pydantic then reports in its own way
+        prepare_for_pydantic([annotation])
+    return pydantic.TypeAdapter(annotation)
 
 
 def prepare_for_pydantic(annotations: Iterable[object]) -> None:

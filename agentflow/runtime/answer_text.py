@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from agentflow.codec.schemas import adapter_for
 from agentflow.errors import InvalidInputError
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.support.error_text import describe_invalid
@@ -25,7 +26,7 @@ def answer_from_text(request: ExternalRequest, text: str, *, is_json: bool = Fal
     if not is_json and expected.names(bool) and text.strip().lower() in _YES_OR_NO:
         return _YES_OR_NO[text.strip().lower()]
     try:
-        adapter: pydantic.TypeAdapter[object] = pydantic.TypeAdapter(request.response_type)
+        adapter = adapter_for(request.response_type)
         try:
             return adapter.validate_json(text, strict=True)
         except pydantic.ValidationError:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
+from agentflow.codec.schemas import adapter_for
 from agentflow.errors import InvalidInputError, RunStateError
 from agentflow.execution.scopes import warn
 from agentflow.graph.node import Node
@@ -89,7 +90,7 @@ def input_from_json(start: Node, text: str) -> object:
     problems = []
     for annotation in json_types(start):
         try:
-            return pydantic.TypeAdapter(annotation).validate_json(text)
+            return adapter_for(annotation).validate_json(text)
         except pydantic.ValidationError as error:
             problems.append(describe_invalid(error))
         except pydantic.PydanticUserError:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Union
 
 from agentflow.agents.agent_executor import AgentExecutor
+from agentflow.codec.schemas import adapter_for
 from agentflow.graph.diagram_model import diagram_of
 from agentflow.graph.node import Node
 from agentflow.messages.document import Document
@@ -53,7 +54,7 @@ def input_schema(workflow: Workflow) -> dict[str, Any]:
     kinds = input_types(workflow)
     annotation: Any = str if str in kinds else Union[*kinds]
     try:
-        return pydantic.TypeAdapter(annotation).json_schema()
+        return adapter_for(annotation).json_schema()
     except pydantic.PydanticUserError:
         return {}
 

@@ -84,6 +84,7 @@ def test_ending_the_input_at_a_terminal_says_how_to_go_on(agentflow):
 REVIEW = """
 from dataclasses import dataclass
 from enum import Enum
+from typing import TypedDict
 from agentflow import WorkflowBuilder, WorkflowContext, executor
 
 @dataclass
@@ -93,13 +94,23 @@ class Review:
 
 Size = Enum("Size", {"S": "small", "L": "large"})
 
+class Order(TypedDict):
+    count: int
+
+@executor
+async def double(order: Order) -> int:
+    return 2 * order["count"]
+
+doubling = WorkflowBuilder(double).build()
+
 def asking(kind):
-    @executor(types=[Review, Size])
+    @executor(types=[Order, Review, Size])
     async def ask(text: str, ctx: WorkflowContext[None, str]) -> None:
-        await ctx.ask("Well?", kind)
+        await ctx.yield_output(repr(await ctx.ask("Well?", kind)))
     return WorkflowBuilder(ask).build()
 
 review, reviews, size, text = map(asking, (Review, list[Review] | None, Size, str))
+order = asking(Order)
 """
 
 
@@ -112,6 +123,18 @@ def test_a_question_shows_the_form_of_its_answer(agentflow, tmp_path, target, hi
     arguments = "run", f"flow.py:{target}", "x", "--store", "db"
     assert hint in agentflow(*arguments).stdout
     assert hint in at_terminal(agentflow, "\x04", *arguments)[2]
+
+
+def test_a_typed_dict_is_read_as_an_input(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    assert agentflow("run", "flow.py:doubling", '{"count": 2}').stdout == "4\n"
+
+
+def test_a_typed_dict_is_read_as_an_answer(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    done = agentflow("run", "flow.py:order", "x", "--store", "db")
+    assert '"count"' in done.stdout
+    assert agentflow(*answering(done, """'{"count": 2}'""")).stdout == "{'count': 2}\n"
 
 
 def test_a_question_for_text_needs_no_hint(agentflow, tmp_path):

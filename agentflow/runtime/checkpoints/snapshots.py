@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from agentflow.codec.decoder import decode, unseal
+from agentflow.codec.schemas import adapter_for
 from agentflow.codec.sealed import StillSealed
 from agentflow.codec.value_pool import Json, ValuePool
 from agentflow.errors import InvalidInputError, SerializationError
@@ -146,9 +147,7 @@ def edited_by_json(
         annotation = _field_type(node, name)
         if value == given or not Shape.of(annotation).accepts(value):
             with suppress(pydantic.ValidationError, pydantic.PydanticUserError):
-                return pydantic.TypeAdapter(annotation).validate_json(
-                    json.dumps(given), strict=True
-                )
+                return adapter_for(annotation).validate_json(json.dumps(given), strict=True)
         return value
 
     new_mail = {id: [message(_node(plan, id, "mail"), m) for m in mail[id]] for id in mail}
