@@ -1,5 +1,6 @@
 """Answers to a run's requests, typed at a terminal or given as options."""
 
+import enum
 import sys
 
 import anyio
@@ -7,7 +8,7 @@ import anyio
 from agentflow.cli.inputs import read_line_of_stdin
 from agentflow.codec.event_json import request_fields
 from agentflow.errors import InvalidInputError
-from agentflow.messages.answer_hints import how_to_answer
+from agentflow.messages.answer_hints import how_to_answer, one_of
 from agentflow.messages.message import MESSAGE_LIST
 from agentflow.messages.requests import ExternalRequest, ToolApprovalRequest
 from agentflow.messages.texts import as_json, as_text
@@ -27,11 +28,19 @@ def describe_request(request: ExternalRequest) -> str:
 
 
 def request_with_hint(request: ExternalRequest) -> str:
-    """With the form of its answer, unless words or a yes will do."""
-    expected, fields = Shape.of(request.response_type), request_fields(request)
-    is_plain = expected.names(str) or expected.names(bool) or not fields["response_schema"]
-    hint = "" if is_plain else how_to_answer(fields)
-    return f"{describe_request(request)}\n{hint}" if hint else describe_request(request)
+    return "\n".join(filter(None, [describe_request(request), _hint_for(request)]))
+
+
+def _hint_for(request: ExternalRequest) -> str:
+    """The form of its answer, unless words or a yes will do."""
+    kind, fields = request.response_type, request_fields(request)
+    expected = Shape.of(kind)
+    if expected.names(str) or expected.names(bool) or not fields["response_schema"]:
+        return ""
+    members: list[enum.Enum] = list(kind) if isinstance(kind, enum.EnumType) else []
+    if members and all(isinstance(member.value, int) for member in members):
+        return one_of(f"{member.value} ({member.name})" for member in members)
+    return how_to_answer(fields)
 
 
 def read_answers(run: Run, options: list[str]) -> dict[str, object]:

@@ -14,7 +14,7 @@ from agentflow.messages.contents import ProviderContent, ReasoningContent
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Approve, ExternalRequest, Refuse, ToolApprovalRequest
 from agentflow.messages.texts import as_text, has_own_str, jsonable
-from agentflow.support.lazy import pydantic
+from agentflow.support.lazy import pydantic, pydantic_core
 
 
 def event_fields(event: WorkflowEvent) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def message_fields(message: ChatMessage) -> dict[str, Any]:
 def request_fields(request: ExternalRequest) -> dict[str, Any]:
     try:
         schema = adapter_for(request.response_type).json_schema()
-    except pydantic.PydanticUserError:
+    except (pydantic.PydanticUserError, pydantic_core.PydanticSerializationError):
         schema = {}
     return {
         "id": request.id,

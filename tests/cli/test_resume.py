@@ -83,8 +83,9 @@ def test_ending_the_input_at_a_terminal_says_how_to_go_on(agentflow):
 
 REVIEW = """
 from dataclasses import dataclass
+from datetime import date
 from enum import Enum
-from typing import TypedDict
+from typing import Literal, TypedDict
 from agentflow import WorkflowBuilder, WorkflowContext, executor
 
 @dataclass
@@ -93,6 +94,8 @@ class Review:
     remark: str = ""
 
 Size = Enum("Size", {"S": "small", "L": "large"})
+Verdict = Enum("Verdict", "KEEP DROP")
+Opaque = Enum("Opaque", {"A": object()})
 
 class Order(TypedDict):
     count: int
@@ -104,19 +107,27 @@ async def double(order: Order) -> int:
 doubling = WorkflowBuilder(double).build()
 
 def asking(kind):
-    @executor(types=[Order, Review, Size])
+    @executor(types=[Opaque, Order, Review, Size, Verdict])
     async def ask(text: str, ctx: WorkflowContext[None, str]) -> None:
         await ctx.yield_output(repr(await ctx.ask("Well?", kind)))
     return WorkflowBuilder(ask).build()
 
 review, reviews, size, text = map(asking, (Review, list[Review] | None, Size, str))
-order = asking(Order)
+order, verdict, opaque, day = map(asking, (Order, Verdict, Opaque, date))
+mixed = asking(Literal["a", None])
 """
 
 
 @pytest.mark.parametrize(
     ("target", "hint"),
-    [("review", '"required": ["stars"]'), ("reviews", '"remark"'), ("size", "small, large")],
+    [
+        ("review", '"required": ["stars"]'),
+        ("reviews", '"remark"'),
+        ("size", "small, large"),
+        ("verdict", "1 (KEEP), 2 (DROP)"),
+        ("mixed", "a, null"),
+        ("day", "2030-01-31"),
+    ],
 )
 def test_a_question_shows_the_form_of_its_answer(agentflow, tmp_path, target, hint):
     (tmp_path / "flow.py").write_text(REVIEW)
@@ -137,9 +148,10 @@ def test_a_typed_dict_is_read_as_an_answer(agentflow, tmp_path):
     assert agentflow(*answering(done, """'{"count": 2}'""")).stdout == "{'count': 2}\n"
 
 
-def test_a_question_for_text_needs_no_hint(agentflow, tmp_path):
+@pytest.mark.parametrize("target", ["text", "opaque"])
+def test_a_question_has_no_hint_if_none_would_help(agentflow, tmp_path, target):
     (tmp_path / "flow.py").write_text(REVIEW)
-    done = agentflow("run", "flow.py:text", "x", "--store", "db")
+    done = agentflow("run", f"flow.py:{target}", "x", "--store", "db")
     assert done.stdout.startswith("ask asks: Well?\nTo answer: ")
 
 
