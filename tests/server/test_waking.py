@@ -193,3 +193,25 @@ async def test_a_chat_is_told_of_its_next_sleep_after_the_news_of_the_last(clock
         clock.shift(HOUR)
         await until_idle(server.store)
         assert await say("One", "Two") == ["One", "(This conversation sleeps"]
+
+
+async def test_a_chat_learns_that_its_answer_is_late_while_the_default_is_worked_on(clock):
+    has_lapsed = anyio.Event()
+
+    @executor
+    async def ask(text: str, ctx: WorkflowContext[None]) -> None:
+        await ctx.ask("Well?", str, timeout=HOUR, default="")
+        has_lapsed.set()
+        await anyio.sleep_forever()
+
+    said = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "Go"}]}
+    async with serving(chain(ask)) as server:
+        reply = await server.http.post("/ai-sdk/workflow", json={"id": "c", "messages": [said]})
+        [id] = [chunk["toolCallId"] for chunk in data_in(reply) if "toolCallId" in chunk]
+        clock.shift(2 * HOUR)
+        await has_lapsed.wait()
+        part = {"type": "tool-answer", "toolCallId": id, "state": "output-available", "output": "A"}
+        body = {"id": "c", "messages": [said, {"id": "2", "role": "assistant", "parts": [part]}]}
+        async with server.http.stream("POST", "/ai-sdk/workflow", json=body) as reply:
+            assert reply.status_code == 200
+            assert id in await anext(each async for each in reply.aiter_lines() if "late" in each)

@@ -27,6 +27,7 @@ from agentflow.server.service.updates import TURN_STARTED
 from agentflow.status import RunStatus
 from agentflow.stores.event_log import read_batches
 from agentflow.stores.store import Store
+from agentflow.support.clock import now, read_time
 from agentflow.workflow.hosting import control_of, log_of, rewind
 from agentflow.workflow.workflow import Workflow
 
@@ -125,7 +126,10 @@ def _late_answers(given: TurnInput, found: Found | None) -> list[str]:
     if not (ids and found):
         return []
     requests = overview(found.history, slice(0), show=lambda *_: None)["requests"]
-    return sorted(set(ids) - {request["id"] for request in requests})
+    deadlines = {request["id"]: read_time(request["expires"]) for request in requests}
+    # A lapse is saved only with the step that follows it.
+    in_time = {id for id, deadline in deadlines.items() if deadline is None or now() < deadline}
+    return [id for id in ids if id not in in_time]
 
 
 class _Giving:
