@@ -1,8 +1,9 @@
 """Telling a person what form the answer to a request takes."""
 
-import json
 from collections.abc import Iterable
 from typing import Any
+
+from agentflow.messages.texts import as_json, as_text
 
 _PLAIN_TYPES = {"string": "", "boolean": "Answer yes or no."}
 _PLAIN_TYPES |= dict.fromkeys(("integer", "number"), "Answer with a number.")
@@ -17,17 +18,13 @@ _EXAMPLES = {
 def how_to_answer(request: dict[str, Any]) -> str:
     schema = request["response_schema"]
     if "enum" in schema:
-        return one_of(map(_as_typed, schema["enum"]))
+        return one_of(map(as_text, schema["enum"]))
     if example := _EXAMPLES.get(schema.get("format")):
         return f"Answer in the form {example}."
     if isinstance(kind := schema.get("type"), str) and kind in _PLAIN_TYPES:
         return _PLAIN_TYPES[kind]
-    return f"Answer with JSON that fits {json.dumps(schema, ensure_ascii=False)}."
+    return f"Answer with JSON that fits {as_json(schema)}."
 
 
 def one_of(choices: Iterable[str]) -> str:
     return f"Answer with one of: {', '.join(choices)}."
-
-
-def _as_typed(choice: object) -> str:
-    return choice if isinstance(choice, str) else json.dumps(choice, ensure_ascii=False)
