@@ -33,9 +33,10 @@ def request_with_hint(request: ExternalRequest) -> str:
 
 def _hint_for(request: ExternalRequest) -> str:
     """The form of its answer, unless words or a yes will do."""
-    kind, fields = request.response_type, request_fields(request)
-    expected = Shape.of(kind)
-    if expected.names(str) or expected.names(bool) or not fields["response_schema"]:
+    expected = Shape.of(kind := request.response_type)
+    if expected.names(str) or expected.names(bool):
+        return ""
+    if not (fields := request_fields(request))["response_schema"]:
         return ""
     members: list[enum.Enum] = list(kind) if isinstance(kind, enum.EnumType) else []
     if members and all(isinstance(member.value, int) for member in members):
