@@ -36,6 +36,12 @@ class Inspector:
     def open(self, address=""):
         self.page.goto(f"{self.server.url}/#{address}")
 
+    def before_and_after_reload(self):
+        """Look first: a reload straight after a key can overtake the address that the key set."""
+        yield
+        self.page.reload()
+        yield
+
     def start(self, workflow, text, files=()):
         self.open("/new")
         self.page.get_by_label("Workflow").select_option(workflow)

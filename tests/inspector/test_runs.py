@@ -44,16 +44,17 @@ def test_the_oldest_of_500_runs_are_found_and_the_address_keeps_the_way_there(ui
     ui.open()
     expect(rows).to_have_count(50)
     page.get_by_role("link", name="Older runs").click()
-    page.reload()
-    expect(rows.first).to_contain_text("Topic 446")
+    for _ in ui.before_and_after_reload():
+        expect(rows.first).to_contain_text("Topic 446")
     page.get_by_label("Status").select_option("waiting")
     expect(rows).to_have_count(3)
     ui.check("runs")
     page.get_by_label("Metadata").fill("user=u1")
     page.keyboard.press("Enter")
-    page.reload()
-    expect(rows).to_have_text([re.compile("^Old 1.*twice")])
+    for _ in ui.before_and_after_reload():
+        expect(rows).to_have_text([re.compile("^Old 1.*twice")])
     ui.open("/runs?workflow=press")
+    expect(rows).to_have_count(50)
     page.get_by_label("Search").fill("topic 7")
     page.keyboard.press("Enter")
     expect(rows).to_have_count(11)
@@ -70,11 +71,10 @@ def test_a_refund_is_watched_approved_and_reloaded(ui):
     ui.check("approval")
     (hold := ui.server.folder / "hold").touch()
     ui.button("Approve").click()
-    for _ in range(2):
+    for _ in ui.before_and_after_reload():
         expect(ui.feed).to_contain_text("Approved: refund")
         expect(ui.feed).to_contain_text("refund returns: Refunded order 1001.")
         expect(billing).to_have_class(re.compile("active"))
-        page.reload()
     hold.unlink()
     ui.is_at("idle")
     ui.open(id)  # as the address was written before there were pages
@@ -117,10 +117,9 @@ def test_a_message_in_the_middle_of_a_turn_stands_where_the_agent_got_it(ui):
     ui.page.keyboard.press("Enter")
     expect(ui.feed).to_contain_text("No agent has read this yet.")
     hold.unlink()
-    for _ in range(2):
+    for _ in ui.before_and_after_reload():
         order = ["userVoucher$", "billingMailed", "userAlso this$", "billingI heard"]
         expect(ui.feed.locator(".speech")).to_have_text([re.compile(f"^{each}") for each in order])
-        ui.page.reload()
 
 
 def test_a_scripts_run_updates_with_its_messages_and_its_error(ui):
