@@ -13,6 +13,7 @@ from agentflow.execution.scopes import warn
 from agentflow.graph.chat_executor import ChatProtocolExecutor
 from agentflow.graph.handlers import handler
 from agentflow.graph.state_field import state_field
+from agentflow.messages.contents import CANCELLED
 from agentflow.messages.message import ChatMessage, each_once
 from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
@@ -79,7 +80,9 @@ class AgentExecutor(ChatProtocolExecutor):
                 return
             kept = transcript + added if options.keep_transcript else []
             earlier = root.journal.records.get(IF_ABANDONED)
-            if earlier is None or len(earlier["_transcript"]) <= len(kept):  # else it is replaying
+            start = len(transcript)
+            # A replay may not have got as far.
+            if not earlier or _progress(earlier["_transcript"][start:]) <= _progress(kept[start:]):
                 unsent = incoming + added if options.forward and options.keep_transcript else []
                 root.journal.put(
                     IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent}
@@ -100,8 +103,8 @@ class AgentExecutor(ChatProtocolExecutor):
         try:
             response = await complete_turn(agent, turn)
         except BaseException as error:
-            is_new = IF_ABANDONED not in root.journal.records  # a replay may not have got as far
-            if is_new and not isinstance(error, Exception):
+            is_new = IF_ABANDONED not in root.journal.records
+            if not isinstance(error, Exception):
                 keep_if_abandoned(added)
             elif is_new and root.outer is None and isinstance(underlying(error), _REFUSALS):
                 root.journal.put(IF_ABANDONED, call.fields | self._without(messages))
@@ -132,3 +135,8 @@ class AgentExecutor(ChatProtocolExecutor):
         fixed = () if callable(self._options.tools) else self._options.tools
         offered = [hint for tool in fixed for hint in tool._types]
         return [*super()._named_types(), *self._agent.types, *offered]
+
+
+def _progress(added: list[ChatMessage]) -> int:
+    """How far a turn has got. The result that is kept ready for a waiting call doesn't count."""
+    return len(added) - sum(r.text == CANCELLED for m in added for r in m.tool_results)

@@ -130,5 +130,9 @@ Content: TypeAlias = (
 )
 
 
+# Stored runs hold these words, and the keys of their model calls depend on them.
+CANCELLED = "The call was cancelled before it gave a result."
+
+
 def cancelled(call: ToolCall) -> ToolResult:
-    return ToolResult(call.id, "The call was cancelled before it gave a result.", is_error=True)
+    return ToolResult(call.id, CANCELLED, is_error=True)
