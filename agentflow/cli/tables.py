@@ -6,12 +6,12 @@ from typing import Any
 
 from agentflow.cli.output import local_time
 from agentflow.messages.contents import (
+    CANCELLED,
     Content,
     ReasoningContent,
     TextContent,
     ToolCall,
     ToolResult,
-    cancelled,
 )
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.model_call import ModelCall
@@ -101,7 +101,7 @@ def _work_in(messages: list[ChatMessage]) -> Iterator[Row]:
                 case ToolCall(name, arguments):
                     yield "call", f"{author}{name} with {as_json(arguments)}"[:_LONGEST_TEXT]
                 # A waiting call has a result ready, in case its turn is abandoned.
-                case ToolResult(id, text) if id in calls and part != cancelled(calls[id]):
+                case ToolResult(id, text) if id in calls and not text.startswith(CANCELLED):
                     yield "result", f"{calls[id].name}: {text}"[:_LONGEST_TEXT]
 
 

@@ -16,7 +16,7 @@ from agentflow.execution.journal import JournalPath
 from agentflow.execution.middleware_chain import Chain
 from agentflow.execution.scopes import warn
 from agentflow.execution.turn_scope import TurnScope
-from agentflow.messages.contents import ToolCall, ToolResult, cancelled
+from agentflow.messages.contents import CANCELLED, ToolCall, ToolResult, cancelled
 from agentflow.messages.message import ChatMessage
 from agentflow.messages.requests import Refuse
 from agentflow.support.copies import copy_message
@@ -40,6 +40,7 @@ from agentflow.tools.parameters import InvalidCallError
 from agentflow.tools.tool import Tool
 
 _LONGEST_COMPLAINT = 2000
+_CUT_OFF = f"{CANCELLED} It had begun, so it may have taken effect."
 _INVALID = ("Error: invalid arguments", "Error: the arguments are not")
 
 
@@ -171,6 +172,8 @@ class ToolCalls:
         self, tool: Tool, values: Json, context: ToolContext, call: ToolCall
     ) -> ToolResult:
         scope, tracer = self._scope, self._scope.tracer
+        index = [each.id for each in self._calls].index(context.call_id)
+        self.results[index] = ToolResult(context.call_id, _CUT_OFF, is_error=True)
         scope.announce(lambda id: ToolCallEvent(id, call, scope.agent_name, scope.response_id))
         about = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
         about |= {"gen_ai.tool.type": "function", "gen_ai.tool.description": tool.description}
