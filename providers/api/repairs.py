@@ -91,7 +91,8 @@ def _alternating(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
             groups[-1][1].append(message)
             continue
         if (last, role) == ("tool", "user"):
-            groups.append(("assistant", [ChatMessage("assistant", "Done.")]))
+            # It must claim nothing, since the call may have failed or been refused.
+            groups.append(("assistant", [ChatMessage("assistant", "OK.")]))
         groups.append((role, [message]))
     return [_merged(role, group) for role, group in groups]
 

@@ -76,6 +76,15 @@ async def test_every_orchestration_suits_a_server_that_wants_alternating_roles(
         )
 
 
+async def test_what_is_put_after_a_failed_call_does_not_say_that_it_was_done(server):
+    server.answers(lambda body: DONE)
+    call = ToolCall("pay")
+    failed = ChatMessage("tool", ToolResult(call.id, "Refused.", is_error=True))
+    messages = [ChatMessage("user", "Pay"), ChatMessage("assistant", call), failed]
+    await client().as_agent().run([*messages, ChatMessage("user", "Well?")])
+    assert [m["content"] for m in server.bodies[0]["messages"][-3:]] == ["Refused.", "OK.", "Well?"]
+
+
 SIGNED = {"google": {"thought_signature": "c2ln"}}
 
 
