@@ -28,6 +28,8 @@ def language_problem(
 
     for term in terms:
         source, draft = (re.sub(re.escape(term), " ", text, flags=re.I) for text in (source, draft))
+    # Styled letters, such as mathematical ones in a name, have no case of their own.
+    source, draft = (unicodedata.normalize("NFKC", text) for text in (source, draft))
     known = set(_WORD.findall(source.casefold()))
     new_words = [word for word in _WORD.findall(draft) if word.casefold() not in known]
     if _is_handed_back(source, draft, new_words) and not _is_in(source, language):

@@ -167,6 +167,7 @@ async def test_a_sound_draft_gets_its_markup_back():
     [
         ("OK", "OK", True),
         ("Acme Cloud", "Acme Cloud", True),
+        ("\U0001d54f", "\U0001d54f", True),
         ("Das Ventil ist schon offen.", "Das Ventil ist schon offen.", True),
         ("Open the valve.", "Open the valve.", False),
         ("Open the valve before you start.", "Ouvrez la vanne avant de commencer.", False),
