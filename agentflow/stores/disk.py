@@ -42,6 +42,9 @@ class DiskStore(Store):
 
         await self._in_thread(release)
 
+    async def _unclaimed(self, run_ids: list[str]) -> list[str]:
+        return await self._in_thread(lambda: self._owners.unclaimed(run_ids))
+
     def _before_release(self, run_id: str) -> None:
         """A chance to index what the owner wrote."""
 

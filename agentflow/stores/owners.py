@@ -45,6 +45,12 @@ class Owners:
             self._claim_file(run_id).write_bytes(Path(self._presence.lock_file).stem.encode())
         return True
 
+    def unclaimed(self, run_ids: list[str]) -> list[str]:
+        """It claims none of them, which would turn away whoever came at that moment."""
+        with self.guard():
+            others = (id for id in run_ids if id not in self.claims)
+            return [id for id in others if not self._is_held(self._claim_file(id))]
+
     def release(self, run_id: str, owner: str) -> None:
         if self.claims.get(run_id) != owner:
             return

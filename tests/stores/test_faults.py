@@ -22,6 +22,7 @@ from agentflow import (
     executor,
 )
 from agentflow.stores import FileStore, MemoryStore, SQLiteStore
+from agentflow.workflow.hosting import unclaimed
 from tests.flows import answer, counting, only_request
 from tests.kit import Scripted, chain, of_type, relay
 
@@ -141,6 +142,27 @@ async def test_a_locked_database_is_a_clear_error(tmp_path):
         with pytest.raises(StoreError, match="database is locked"):
             await answer(run, 2)
     assert (await answer(await port_of(int).resume(run.id, store=store), 3)).outputs == [3]
+
+
+@pytest.mark.parametrize("kind", [FileStore, SQLiteStore])
+async def test_a_server_that_looks_for_a_runs_owner_never_keeps_one_out(kind, tmp_path):
+    store, servers = kind(tmp_path / "runs"), kind(tmp_path / "runs")
+
+    async def watch():
+        while True:
+            await unclaimed(servers, ["r"])
+
+    assert await store.claim("r", "script")
+    assert await unclaimed(servers, ["r", "other"]) == ["other"]
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(watch)
+        for _ in range(40):
+            await store.release("r", "script")
+            await anyio.sleep(0.005)
+            assert await store.claim("r", "script")
+        tasks.cancel_scope.cancel()
+    await store.release("r", "script")
+    assert await unclaimed(servers, ["r"]) == ["r"]
 
 
 async def test_a_file_that_is_no_store_is_left_alone(tmp_path):
