@@ -231,6 +231,25 @@ def test_the_ai_sdk_is_not_offered_an_approval_that_was_withdrawn(connect, shop_
     assert parts(do("decide", True))[-2]["output"] == "Refunded order 8."
 
 
+def test_an_edit_does_not_make_the_agent_forget_what_staff_approved(connect, shop_server):
+    do = connect("ai_sdk", caller="guest")
+    edited = {"messageId": do("say", "Refund 7")["messages"][0]["id"]}
+    do.as_staff(True)
+    until(lambda: do.run()["status"] == "idle")
+    state = do("say", "Money back", edited)
+    call, paid, reply = parts(state)
+    assert (call["output"], paid["text"]) == ("Refunded order 7.", PAID)
+    assert "'Refunded order 7.']" in reply["text"]
+    assert "could not go back" in str(state["messages"][-1])
+
+
+def test_an_edit_goes_back_past_an_approval_that_its_client_gave(connect):
+    do = connect("ai_sdk")
+    edited = {"messageId": do("say", "Refund 7")["messages"][0]["id"]}
+    do("decide", True)
+    assert parts(do("say", "Hello", edited))[-1]["text"] == "I heard ['Hello'] and know [] "
+
+
 def test_the_ai_sdk_sends_an_approval_after_a_poll(connect):
     do = connect("ai_sdk")
     asked = do("say", "Refund 7")["messages"][-1]["parts"]

@@ -1,6 +1,6 @@
 """One turn that a run has taken: reading it from the log, as it goes or afterwards."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -190,6 +190,16 @@ class _Reader:
         self._has_begun, missed = True, self._missed or []
         self._translator.begin_turn()
         return [*missed, Start()] if self._with_missed else [Start()]
+
+
+def acts_between_turns(events: Iterable[Json]) -> bool:
+    """Whether a tool ran on someone else's answer or at a deadline, perhaps unseen."""
+    has_rested = False
+    for event in events:
+        has_rested = event["type"] != TURN_STARTED and (has_rested or _is_rest(event))
+        if has_rested and event["type"] == "ToolCallEvent":
+            return True
+    return False
 
 
 def _is_rest(event: Json) -> bool:

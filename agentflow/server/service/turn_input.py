@@ -36,7 +36,7 @@ class TurnInput:
     `message` is chat messages, text or JSON. A new run gets `opening` instead, if there is one.
     An answer of None dismisses its request. The message's words answer the first open request
     that is among `asked`. With `replaces`, the run first goes back to before that turn, if that is
-    safe, or if it `is_edit`.
+    safe. If it `is_edit`, that may be past the tools that its own client set off.
     """
 
     key: str

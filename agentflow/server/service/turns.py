@@ -21,7 +21,7 @@ from agentflow.server.service.receipts import (
     receipt_keys,
     turns_of,
 )
-from agentflow.server.service.turn import Parts, Turn
+from agentflow.server.service.turn import Parts, Turn, acts_between_turns
 from agentflow.server.service.turn_input import TurnInput, read_against
 from agentflow.server.service.updates import TURN_STARTED
 from agentflow.status import RunStatus
@@ -176,11 +176,13 @@ class _Giving:
     async def _go_back(self, store: Store, run: StreamingRun, found: Found, turn: Receipt) -> bool:
         """Only an edit goes back past a tool, since a tab that is out of date looks the same."""
         batches = await read_batches(store, turn.run, turn.batch)
-        has_acted = any(e["type"] == "ToolCallEvent" for batch in batches for e in batch.events)
+        events = [event for batch in batches for event in batch.events]
+        has_acted = any(event["type"] == "ToolCallEvent" for event in events)
+        may_forget = not has_acted or (self.given.is_edit and not acts_between_turns(events))
         point = next(
             (each for each in found.history.checkpoints if each.id == turn.checkpoint), None
         )
-        if not (point or turn.checkpoint == NO_INPUT_YET) or (has_acted and not self.given.is_edit):
+        if not (may_forget and (point or turn.checkpoint == NO_INPUT_YET)):
             return False
         inputs.message_for(run, self.given.message)  # so that a refusal comes before any change
         await rewind(run, point)
