@@ -1,6 +1,6 @@
 import pytest
 
-from tests.server.served import TARGETS, Served
+from tests.server.served import Served
 from tests.server.shop import CALLERS, TARGET
 
 
@@ -33,14 +33,15 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def shared_shop(tmp_path_factory):
-    served = Served(tmp_path_factory.mktemp("shop"), [TARGET, TARGETS[3]], *CALLERS)
+    others = [f"tests.server.served:{name}" for name in ("game", "delegates", "asks_twice")]
+    served = Served(tmp_path_factory.mktemp("shop"), [TARGET, *others], *CALLERS)
     yield served
     served.kill()
 
 
 @pytest.fixture
 def shop_server(shared_shop):
-    """A process that serves `shop` and `guess` to callers, and has made no payment."""
+    """A process that serves `shop` and a few others to callers, and has made no payment."""
     for name in ("payments", "hold", "stumbled"):
         (shared_shop.folder / name).unlink(missing_ok=True)
     return shared_shop

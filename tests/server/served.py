@@ -14,13 +14,21 @@ import anyio
 import httpx
 from pydantic import BaseModel
 
-from agentflow import RequestPort, ToolCall, WorkflowBuilder, executor
+from agentflow import (
+    RequestPort,
+    ToolApprovalRequest,
+    ToolCall,
+    WorkflowBuilder,
+    WorkflowContext,
+    executor,
+    tool,
+)
 from agentflow.stores import SQLiteStore
 from agentflow.stores.event_log import read_batches
 from orchestrations.recipes.triage import triage
 from tests.cli.conftest import COMMAND
 from tests.flows import asker, guessing_game
-from tests.kit import Answering, chain, relay
+from tests.kit import Answering, Scripted, chain, relay
 
 ROOT = Path(__file__).parents[2]
 NAMES = ("desk", "talker", "broken", "game", "form", "tangle", "wide")
@@ -74,6 +82,22 @@ def broken():
 
 def game():
     return guessing_game()
+
+
+def delegates():
+    pay = tool(lambda: "Paid.", name="pay", requires_approval=True)
+    clerk = Scripted(ToolCall("pay"), "Paid.").as_agent("clerk", description="Pays.", tools=[pay])
+    model = Scripted(ToolCall("clerk", {"task": "Pay."}), "The clerk is done.")
+    return chain(model.as_agent("manager", tools=[clerk.as_tool()]), name="delegates")
+
+
+def asks_twice():
+    @executor
+    async def ask(text: str, ctx: WorkflowContext[None]) -> None:
+        name = await ctx.ask("Whom?", str)
+        await ctx.ask(ToolApprovalRequest("pay", {"name": name}), bool)
+
+    return chain(ask, name="asks_twice")
 
 
 def dies_after_asking():

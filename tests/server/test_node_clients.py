@@ -17,9 +17,10 @@ FOLDER = Path(__file__).with_name("node")
 
 @pytest.fixture
 def connect(shop_server):
-    def connect(protocol, workflow="shop", caller="ann"):
+    def connect(protocol, workflow="shop", caller="ann", sending="automatic"):
         url, thread = f"{shop_server.url}/{protocol.replace('_', '-')}/{workflow}", uuid4().hex
         command = [node_with_packages(FOLDER), FOLDER / f"{protocol}.mjs", url, thread, caller]
+        command.append(sending)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         process = stack.enter_context(subprocess.Popen(command, **pipes))
         stack.callback(process.kill)
@@ -255,6 +256,22 @@ def test_the_ai_sdk_sends_an_approval_after_a_poll(connect):
     asked = do("say", "Refund 7")["messages"][-1]["parts"]
     assert do("poll")["messages"][-1]["parts"] == asked
     assert parts(do("decide", True))[-1]["text"] == PAID
+
+
+def test_the_ai_sdk_sends_an_inner_agents_approval_as_the_manual_shows(connect):
+    do = connect("ai_sdk", "delegates", sending="by hand")
+    do("say", "Go")
+    state = do("decideAndSend", True)
+    assert (state["error"], parts(state)[-1]["text"]) == (None, "The clerk is done.")
+
+
+def test_the_ai_sdk_sends_an_approval_once_though_nothing_follows_it(connect):
+    do = connect("ai_sdk", "asks_twice")
+    do("say", "Go")
+    do.as_staff("Ann")
+    until(lambda: any(request["is_approval"] for request in do.run()["requests"]))
+    do("poll")
+    assert (do("decide", True)["requests"], do.run()["status"]) == (3, "idle")
 
 
 def test_the_ai_sdk_follows_the_work_that_an_earlier_answer_began(connect, shop_server):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
@@ -174,7 +175,8 @@ class _Writer:
         self._open: dict[str, str] = {}  # each part's kind
         self._step: list[Json] = []  # its chunks, to send again if one message in it is void
         # The SDK sends answers only from its last step, so a step mustn't hide an open request.
-        self._delays_step = any(part.state in _WAITING for part in so_far)
+        last_step = takewhile(lambda part: part.type != "step-start", reversed(so_far))
+        self._delays_step = any(part.state in _WAITING for part in last_step)
 
     async def write(self, turn: Turn, whole_exchange: bool) -> AsyncGenerator[str, None]:
         yield json.dumps({"type": "start"})

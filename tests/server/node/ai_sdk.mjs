@@ -6,7 +6,7 @@ import {
 } from "ai";
 import { obey } from "./commands.mjs";
 
-const [api, id, token] = process.argv.slice(2);
+const [api, id, token, sending] = process.argv.slice(2);
 const state = {
   status: "ready",
   messages: [],
@@ -17,11 +17,17 @@ const state = {
   snapshot: structuredClone,
 };
 let onEnd = () => {};
+let requests = 0;
+const headers = () => {
+  requests += 1;
+  return { Authorization: `Bearer ${token}` };
+};
 const chat = new (class extends AbstractChat {})({
   id,
   state,
-  transport: new DefaultChatTransport({ api, headers: { Authorization: `Bearer ${token}` } }),
-  sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+  transport: new DefaultChatTransport({ api, headers }),
+  sendAutomaticallyWhen:
+    sending === "by hand" ? undefined : lastAssistantMessageIsCompleteWithApprovalResponses,
   onFinish: () => setTimeout(onEnd),
 });
 
@@ -59,6 +65,11 @@ await obey(
           reason,
         });
       }),
+    async decideAndSend(approved) {
+      const { id } = lastParts().findLast((part) => part.approval).approval;
+      await chat.addToolApprovalResponse({ id, approved });
+      await chat.sendMessage();
+    },
     async decideAndStop(approved, words) {
       const { id } = lastParts().findLast((part) => part.approval).approval;
       await chat.addToolApprovalResponse({ id, approved });
@@ -74,5 +85,9 @@ await obey(
       await chat.sendMessage();
     },
   },
-  (thrown) => ({ messages: state.messages, error: thrown ?? chat.error?.message ?? null }),
+  (thrown) => ({
+    messages: state.messages,
+    requests,
+    error: thrown ?? chat.error?.message ?? null,
+  }),
 );
