@@ -13,7 +13,7 @@ import typer
 from agentflow.cli.answers import ask_at_console, describe_request, request_with_hint
 from agentflow.cli.invocation import Invocation
 from agentflow.cli.output import Display, local_time, note
-from agentflow.errors import RunStateError
+from agentflow.errors import ExecutorError, RunStateError
 from agentflow.execution.scopes import logger
 from agentflow.messages.document import Document
 from agentflow.runtime.run import StreamingRun
@@ -33,11 +33,16 @@ def run_and_exit(main: Callable[[], Awaitable[None]]) -> NoReturn:
 
 
 async def run_interactively(run: StreamingRun, display: Display, invocation: Invocation) -> None:
-    await display.show(run)
-    while run.status is RunStatus.PENDING_REQUESTS and sys.stdin.isatty():
-        if not await ask_at_console(run, run.pending_requests[0]):
-            break
+    try:
         await display.show(run)
+        while run.status is RunStatus.PENDING_REQUESTS and sys.stdin.isatty():
+            if not await ask_at_console(run, run.pending_requests[0]):
+                break
+            await display.show(run)
+    except ExecutorError:
+        if invocation.is_saved:  # other nodes' requests are still open
+            tell_how_to_answer(run, display, invocation)
+        raise
     if run.pending_requests:
         tell_how_to_answer(run, display, invocation)
     elif run.status is RunStatus.HALTED:
@@ -50,6 +55,8 @@ async def run_interactively(run: StreamingRun, display: Display, invocation: Inv
         )
     elif not run.outputs:
         note("The run ended with no output.")
+    elif not (run.new_events or invocation.output):
+        note("The run had already ended. `agentflow runs show` has its outputs.")
     if invocation.output is not None:
         _write_output(run, invocation.output)
 
