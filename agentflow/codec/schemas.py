@@ -13,7 +13,8 @@ from agentflow.support.lazy import pydantic
 
 
 def adapter_for(annotation: Any) -> "pydantic.TypeAdapter[Any]":
-    with suppress(NameError):  # an unresolved name, which pydantic then reports in its own way
+    # Pydantic then reports an annotation that can't be evaluated in its own way.
+    with suppress(NameError, TypeError, AttributeError):
         prepare_for_pydantic([annotation])
     return pydantic.TypeAdapter(annotation)
 
@@ -32,4 +33,5 @@ def _stand_in_for(cls: Any) -> None:
     twin = make(cls.__name__, hints, total=False)
     twin.__required_keys__, twin.__optional_keys__ = cls.__required_keys__, cls.__optional_keys__
     twin.__doc__, twin.__module__ = cls.__doc__, cls.__module__
+    twin.__pydantic_config__ = getattr(cls, "__pydantic_config__", None)
     cls.__get_pydantic_core_schema__ = lambda _, handler: handler.generate_schema(twin)
