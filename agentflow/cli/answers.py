@@ -39,7 +39,7 @@ def _hint_for(request: ExternalRequest) -> str:
     if not (fields := request_fields(request))["response_schema"]:
         return ""
     members: list[enum.Enum] = list(kind) if isinstance(kind, enum.EnumType) else []
-    if members and all(isinstance(member.value, int) for member in members):
+    if members and all(type(member.value) is int for member in members):
         return one_of(f"{member.value} ({member.name})" for member in members)
     return how_to_answer(fields)
 

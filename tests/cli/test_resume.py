@@ -86,6 +86,8 @@ from dataclasses import dataclass
 from datetime import date
 from enum import Enum
 from typing import Literal, TypedDict
+import xml
+from pydantic import ConfigDict, with_config
 from agentflow import WorkflowBuilder, WorkflowContext, executor
 
 @dataclass
@@ -97,8 +99,14 @@ Size = Enum("Size", {"S": "small", "L": "large"})
 Verdict = Enum("Verdict", "KEEP DROP")
 Opaque = Enum("Opaque", {"A": object()})
 
+@with_config(ConfigDict(extra="forbid"))
 class Order(TypedDict):
     count: int
+
+class Page(TypedDict, total=False):
+    tree: "xml.unimported.Document"
+
+Urgent = Enum("Urgent", {"Y": True, "N": False})
 
 @executor
 async def double(order: Order) -> int:
@@ -107,14 +115,14 @@ async def double(order: Order) -> int:
 doubling = WorkflowBuilder(double).build()
 
 def asking(kind):
-    @executor(types=[Opaque, Order, Review, Size, Verdict])
+    @executor(types=[Opaque, Order, Page, Review, Size, Urgent, Verdict])
     async def ask(text: str, ctx: WorkflowContext[None, str]) -> None:
         await ctx.yield_output(repr(await ctx.ask("Well?", kind)))
     return WorkflowBuilder(ask).build()
 
 review, reviews, size, text = map(asking, (Review, list[Review] | None, Size, str))
 order, verdict, opaque, day = map(asking, (Order, Verdict, Opaque, date))
-mixed = asking(Literal["a", None])
+mixed, page, urgent = map(asking, (Literal["a", None], Page, Urgent))
 """
 
 
@@ -126,6 +134,7 @@ mixed = asking(Literal["a", None])
         ("size", "small, large"),
         ("verdict", "1 (KEEP), 2 (DROP)"),
         ("mixed", "a, null"),
+        ("urgent", "true, false"),
         ("day", "2030-01-31"),
     ],
 )
@@ -139,6 +148,50 @@ def test_a_question_shows_the_form_of_its_answer(agentflow, tmp_path, target, hi
 def test_a_typed_dict_is_read_as_an_input(agentflow, tmp_path):
     (tmp_path / "flow.py").write_text(REVIEW)
     assert agentflow("run", "flow.py:doubling", '{"count": 2}').stdout == "4\n"
+    assert "colour" in agentflow.refusal("run", "flow.py:doubling", '{"count": 2, "colour": 1}')
+
+
+def test_a_question_is_asked_though_its_types_annotations_cannot_be_read(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    assert "To answer" in agentflow("run", "flow.py:page", "x", "--store", "db").stdout
+
+
+BATCH = """
+from agentflow import WorkflowBuilder, WorkflowContext, executor
+
+@executor
+async def read(text: str) -> list[str]:
+    return text.split()
+
+@executor
+async def settle(item: str, ctx: WorkflowContext[None]) -> bool:
+    if item == "bad":
+        raise ValueError("No such account.")
+    return await ctx.ask(item, bool)
+
+@executor
+async def report(answers: list[bool]) -> int:
+    return sum(answers)
+
+batch = WorkflowBuilder(read).add_map(read, settle, report).build()
+"""
+
+
+def test_a_run_that_fails_still_shows_the_requests_that_wait(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(BATCH)
+    done = agentflow("run", "flow.py:batch", "one two bad", "--store", "db", "--run-id", "r")
+    first, second = re.findall(r"--answer (\S+)", done.stdout)
+    assert (done.returncode, "No such account." in done.stderr) == (1, True)
+    done = agentflow("resume", "flow.py:batch", "r", "--store", "db", "--answer", first)
+    assert (done.returncode, re.findall(r"--answer (\S+)", done.stdout)) == (1, [second])
+
+
+def test_resuming_a_run_that_has_ended_says_so(agentflow, tmp_path):
+    (tmp_path / "flow.py").write_text(REVIEW)
+    agentflow("run", "flow.py:doubling", '{"count": 2}', "--store", "db", "--run-id", "r")
+    done = agentflow("resume", "flow.py:doubling", "r", "--store", "db")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "had already ended" in done.stderr
 
 
 def test_a_typed_dict_is_read_as_an_answer(agentflow, tmp_path):
