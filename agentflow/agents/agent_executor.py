@@ -1,9 +1,11 @@
 """The node that gives an agent its turns and keeps its transcript."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from agentflow.agents.output import output_format
+from agentflow.agents.progress import merged_progress
 from agentflow.agents.responding import Agent, complete_turn
 from agentflow.agents.turn import AgentTurn, parts_of
 from agentflow.errors import ContentFilterError, GuardrailError, underlying
@@ -13,7 +15,6 @@ from agentflow.execution.scopes import warn
 from agentflow.graph.chat_executor import ChatProtocolExecutor
 from agentflow.graph.handlers import handler
 from agentflow.graph.state_field import state_field
-from agentflow.messages.contents import CANCELLED
 from agentflow.messages.message import ChatMessage, each_once
 from agentflow.messages.refusals import refusal_mark
 from agentflow.messages.response import AgentResponse
@@ -73,20 +74,20 @@ class AgentExecutor(ChatProtocolExecutor):
             refusal = AgentResponse(messages[-1:])
             return Turn(incoming if options.forward else refusal.messages, refusal)
 
-        def keep_if_abandoned(added: list[ChatMessage]) -> None:
+        def kept_so_far() -> list[ChatMessage]:
+            record = root.journal.records.get(IF_ABANDONED)
+            return list(record["_transcript"][len(transcript) :]) if record else []
+
+        def keep_if_abandoned(earlier: list[ChatMessage], added: list[ChatMessage]) -> None:
             """If the user moves on from this turn, the agent must still know which tools ran."""
             if root.outer is not None:
                 call.node.run.note_progress(added)
                 return
+            if earlier and (added := merged_progress(earlier, added)) == earlier:
+                return
             kept = transcript + added if options.keep_transcript else []
-            earlier = root.journal.records.get(IF_ABANDONED)
-            start = len(transcript)
-            # A replay may not have got as far.
-            if not earlier or _progress(earlier["_transcript"][start:]) <= _progress(kept[start:]):
-                unsent = incoming + added if options.forward and options.keep_transcript else []
-                root.journal.put(
-                    IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent}
-                )
+            unsent = incoming + added if options.forward and options.keep_transcript else []
+            root.journal.put(IF_ABANDONED, call.fields | {"_transcript": kept, "_unsent": unsent})
 
         root = call.path.root
         turn = AgentTurn(
@@ -96,7 +97,7 @@ class AgentExecutor(ChatProtocolExecutor):
             tools=as_tools(options.tools(ctx)) if callable(options.tools) else options.tools,
             output=self._output,
             reassign=options.reassign,
-            on_progress=keep_if_abandoned,
+            on_progress=partial(keep_if_abandoned, kept_so_far()),  # by earlier attempts
             middleware=agent._middleware,
         )
         added = parts_of(turn).transcript.added
@@ -104,17 +105,17 @@ class AgentExecutor(ChatProtocolExecutor):
             response = await complete_turn(agent, turn)
         except BaseException as error:
             is_new = IF_ABANDONED not in root.journal.records
-            if not isinstance(error, Exception):
-                keep_if_abandoned(added)
-            elif is_new and root.outer is None and isinstance(underlying(error), _REFUSALS):
+            if is_new and root.outer is None and isinstance(underlying(error), _REFUSALS):
                 root.journal.put(IF_ABANDONED, call.fields | self._without(messages))
+            elif not isinstance(error, Exception) or (added and added[-1].tool_results):
+                keep_if_abandoned(kept_so_far(), added)
             raise
         if options.keep_transcript:
             self._transcript, self._memories = (
                 transcript + added,
                 parts_of(turn).transcript.memories,
             )
-        keep_if_abandoned(added)
+        keep_if_abandoned(kept_so_far(), added)
         return Turn((incoming if options.forward else []) + response.messages, response)
 
     def _without(self, refused: list[ChatMessage]) -> dict[str, Any]:
@@ -135,8 +136,3 @@ class AgentExecutor(ChatProtocolExecutor):
         fixed = () if callable(self._options.tools) else self._options.tools
         offered = [hint for tool in fixed for hint in tool._types]
         return [*super()._named_types(), *self._agent.types, *offered]
-
-
-def _progress(added: list[ChatMessage]) -> int:
-    """How far a turn has got. The result that is kept ready for a waiting call doesn't count."""
-    return len(added) - sum(r.text == CANCELLED for m in added for r in m.tool_results)

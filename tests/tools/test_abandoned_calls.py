@@ -1,10 +1,14 @@
 """What an agent knows of its calls when a new message abandons their turn."""
 
+import random
+from contextlib import suppress
+
 import anyio
 import pytest
 
-from agentflow import RunStatus, ToolCall, tool
-from tests.kit import Scripted, chain
+from agentflow import ContractError, ExecutorError, ModelError, RunStatus, ToolCall, tool
+from agentflow.stores import MemoryStore
+from tests.kit import Answering, Scripted, chain
 
 CANCELLED = "The call was cancelled before it gave a result."
 CUT_OFF = f"{CANCELLED} It had begun, so it may have taken effect."
@@ -80,3 +84,54 @@ async def test_calls_that_were_approved_and_made_are_known_though_another_waited
         await stream.cancel()
     known = [f"Paid {n}." if n in order else CANCELLED for n in (1, 2, 3)]
     assert await bank.known_after("Well?", store) == known
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+async def test_each_call_is_told_as_far_as_it_got_after_any_answers_and_failures(seed, is_nested):
+    """The model fails after two rounds of calls, and so does a call at times."""
+    rng, store, told, truth = random.Random(seed), MemoryStore(), {}, {}
+
+    @tool(requires_approval=lambda arguments, _: arguments["amount"] % 3 > 0)
+    async def pay_out(amount: int) -> str:
+        truth[amount] = CUT_OFF
+        for _ in range(rng.choice([0, 30])):
+            await anyio.lowlevel.checkpoint()
+        if rng.random() < 0.3:
+            raise ContractError("This stops the run.")
+        truth[amount] = f"Paid {amount}."
+        return truth[amount]
+
+    async def answer(request, write):
+        calls = {c.id: c.arguments["amount"] for m in request.messages for c in m.tool_calls}
+        if request.messages[-1].text == "Well?":
+            told.update(
+                {calls[r.call_id]: r.text for m in request.messages for r in m.tool_results}
+            )
+            return "Fine."
+        if len(calls) == 6:
+            raise ModelError("It is down.")
+        return [ToolCall("pay_out", {"amount": len(calls) + n}) for n in range(3)]
+
+    workflow = chain(Answering(answer).as_agent("clerk", tools=[pay_out]))
+    workflow = chain(workflow.as_agent("clerk")) if is_nested else workflow
+    with suppress(ExecutorError):
+        await workflow.run("Pay", store=store, run_id="r")
+    for _ in range(rng.randrange(9)):
+        run = await workflow.get_run("r", store=store)
+        chosen = [request for request in run.pending_requests if rng.random() < 0.6]
+        with suppress(ExecutorError):
+            await run.resume(responses={request.id: True for request in chosen})
+    async with workflow.resume_stream("r", store=store) as run:
+        await run.cancel()
+    await workflow.resume("r", store=store, message="Well?")
+    assert {amount: text for amount, text in told.items() if text != CANCELLED} == truth
+
+
+async def test_results_are_not_stored_again_at_each_answer():
+    store, bank = MemoryStore(), Bank([*map(pay, range(1, 21))], requires_approval=True)
+    run = await bank.workflow.run("Pay", store=store, run_id="r")
+    for amount in range(1, 21):
+        await run.resume(responses=approvals(run, amount))
+    stored = "".join(text for _, text in await store.read_entries("r"))
+    assert stored.count("Paid 1.") <= stored.count("Paid 20.") + 1
