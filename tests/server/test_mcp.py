@@ -46,7 +46,8 @@ async def test_a_conversation_with_an_approval_across_a_restart(shop_server, mod
         progress.append(message)
 
     async with connected(shop_server.url, mode, fill) as client:
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["shop", "guess"]
+        offered = [tool.name for tool in (await client.list_tools()).tools]
+        assert offered == ["shop", "guess", "delegates", "asks_twice"]
         waiting = await client.call_tool("shop", {"input": "Refund 7"}, progress_callback=note)
         assert waiting.structured_content["status"] == "pending_requests"
         assert 'refund {"order": 7}' in fill.forms[0].message
