@@ -33,5 +33,6 @@ def _stand_in_for(cls: Any) -> None:
     twin = make(cls.__name__, hints, total=False)
     twin.__required_keys__, twin.__optional_keys__ = cls.__required_keys__, cls.__optional_keys__
     twin.__doc__, twin.__module__ = cls.__doc__, cls.__module__
-    twin.__pydantic_config__ = getattr(cls, "__pydantic_config__", None)
+    if hasattr(cls, "__pydantic_config__"):
+        twin.__pydantic_config__ = cls.__pydantic_config__
     cls.__get_pydantic_core_schema__ = lambda _, handler: handler.generate_schema(twin)
