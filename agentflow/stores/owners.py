@@ -79,6 +79,8 @@ class Owners:
                 pass
         except TimeoutError:
             return True
+        except FileNotFoundError:  # its owner let go while filelock was opening it
+            return False
         presence.unlink(missing_ok=True)
         return False
 
